@@ -1,0 +1,3 @@
+//! Sends signed webhooks: the server and its command line.
+
+fn main() {}

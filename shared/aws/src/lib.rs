@@ -1,0 +1,1 @@
+//! Hookspan's ports on DynamoDB, SQS and Secrets Manager.

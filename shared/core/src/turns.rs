@@ -1,0 +1,1 @@
+//! Whose delivery starts next.

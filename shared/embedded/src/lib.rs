@@ -1,0 +1,1 @@
+//! Hookspan's ports on SQLite.

@@ -1,0 +1,1 @@
+//! Hookspan's API routes and portal.

@@ -1,0 +1,1 @@
+//! Hookspan's outbound HTTP client and address guard.

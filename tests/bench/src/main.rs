@@ -1,0 +1,3 @@
+//! The load benchmark.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! One suite for the ports of every back end.

@@ -1,0 +1,3 @@
+//! A deterministic fault simulator for the engine.
+
+fn main() {}
