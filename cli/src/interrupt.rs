@@ -1,0 +1,38 @@
+//! Being asked to stop.
+
+use crate::exit::{Exit, Failure};
+
+/// Ends at Ctrl-C or SIGTERM. Signals count from this call on, not from the first poll, so a caller can
+/// make something that it must clean up before it starts to wait.
+#[cfg(unix)]
+pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}
+
+pub fn failure() -> Failure {
+    Exit::Interrupted.because("interrupted")
+}
+
+/// Runs `work` unless a signal comes first, and returns either way, so that the caller can clean up.
+pub async fn or<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let requested = requested()?;
+    tokio::select! {
+        result = work => result,
+        () = requested => Err(failure().into()),
+    }
+}

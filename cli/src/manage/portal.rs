@@ -1,0 +1,45 @@
+//! `hookspan portal`
+
+use std::time::Duration;
+
+use super::tell;
+use crate::api::{Fields, InProject};
+use crate::input;
+use crate::output::{cell, dim, note};
+
+const EXAMPLES: &str = "\
+Examples:
+  hookspan portal -p acme
+  hookspan portal -p acme --expires-in 15m
+  hookspan portal -p acme --revoke";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// How long the link works, such as 15m or 7d
+    #[arg(long, value_name = "DURATION", value_parser = input::duration)]
+    expires_in: Option<Duration>,
+    /// Make no link, and end all of this project's links and the sessions that they opened
+    #[arg(long, conflicts_with = "expires_in")]
+    revoke: bool,
+    #[command(flatten)]
+    scope: InProject,
+}
+
+pub async fn run(Args { expires_in, revoke, scope }: Args) -> anyhow::Result<()> {
+    let ((client, project), json) = (scope.open().await?, scope.connection.json);
+    let links = project.join("portal-links");
+    if revoke {
+        return tell(&client.delete(&links).await?, json, "Revoked all of the project's portal links.");
+    }
+    let fields = Fields::new().maybe("expires_in_seconds", expires_in.map(|duration| duration.as_secs()));
+    let link = client.post(&links, &fields).await?;
+    tell(&link, json, link.get::<String>("url")?)?;
+    if !json {
+        note!(
+            dim("Whoever has this link can manage the project's endpoints until "),
+            cell(&link, "expires_at")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! Turns JSON Lines into elements of a batch, in bounded memory.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read};
+
+use hookspan_core::limits;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::api::Problem;
+use crate::input;
+
+/// The largest payload, and room for the other fields.
+const LINE_BYTES: usize = limits::PAYLOAD_BYTES + 64 * 1024;
+const BUFFER_BYTES: usize = 128 * 1024;
+
+/// What the flags give to a line that does not say.
+#[derive(Default)]
+pub struct Defaults {
+    pub project: Option<String>,
+    pub event_type: Option<String>,
+    pub tags: Vec<String>,
+    pub deliver_at: Option<String>,
+    pub key_prefix: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Line {
+    /// From 1, as an editor counts.
+    pub number: u64,
+    /// How many bytes of the input end with this line.
+    pub end: u64,
+    /// The batch element's JSON, or why the line is none.
+    pub event: Result<Vec<u8>, Problem>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Event<'a> {
+    project: Option<Cow<'a, str>>,
+    #[serde(rename = "type")]
+    event_type: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    payload: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    idempotency_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tags: Option<Cow<'a, [String]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deliver_at: Option<Cow<'a, str>>,
+}
+
+pub struct Lines<R> {
+    reader: BufReader<R>,
+    defaults: Defaults,
+    text: Vec<u8>,
+    number: u64,
+    /// Counts only lines that hold something, so that blank ones do not change the keys made from it.
+    ordinal: u64,
+    end: u64,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(reader: R, defaults: Defaults) -> Self {
+        let reader = BufReader::with_capacity(BUFFER_BYTES, reader);
+        Self { reader, defaults, text: Vec::new(), number: 0, ordinal: 0, end: 0 }
+    }
+
+    /// The lines that can be had after waiting for input at most once, or `None` at the end. So a file is read
+    /// in large steps, and a slow producer's line is not kept waiting for the next.
+    pub fn ready(&mut self) -> io::Result<Option<Vec<Line>>> {
+        let mut lines = Vec::new();
+        loop {
+            self.text.clear();
+            let length = self.reader.by_ref().take(LINE_BYTES as u64).read_until(b'\n', &mut self.text)?;
+            if length == 0 {
+                return Ok(None);
+            }
+            let is_cut = length == LINE_BYTES && !self.text.ends_with(b"\n");
+            self.end += (length + if is_cut { self.reader.skip_until(b'\n')? } else { 0 }) as u64;
+            self.number += 1;
+            lines.extend(self.event(is_cut).map(|event| Line { number: self.number, end: self.end, event }));
+            if !self.reader.buffer().contains(&b'\n') {
+                return Ok(Some(lines));
+            }
+        }
+    }
+
+    /// `None` for a blank line.
+    fn event(&mut self, is_cut: bool) -> Option<Result<Vec<u8>, Problem>> {
+        let text = str::from_utf8(&self.text).map(input::trim);
+        if text == Ok("") && !is_cut {
+            return None;
+        }
+        self.ordinal += 1;
+        Some(match text {
+            _ if is_cut => Err(problem("too_large", "too long: a payload is at most 1 MiB")),
+            Ok(text) => self.defaults.complete(text, self.ordinal),
+            Err(_) => Err(problem("malformed_json", "not UTF-8; save the file in that encoding")),
+        })
+    }
+}
+
+impl Defaults {
+    fn complete(&self, text: &str, ordinal: u64) -> Result<Vec<u8>, Problem> {
+        if !text.starts_with('{') {
+            return Err(problem("malformed_json", format!("not a JSON object; {ONE_A_LINE}")));
+        }
+        let event: Event = serde_json::from_str(text).map_err(unparsed)?;
+        let missing = |detail| problem("invalid_request", detail);
+        let project = event.project.or(self.project.as_deref().map(Cow::from));
+        let event_type = event.event_type.or(self.event_type.as_deref().map(Cow::from));
+        let event = Event {
+            project: Some(project.ok_or_else(|| missing("no `project`; add one, or give --project"))?),
+            event_type: Some(event_type.ok_or_else(|| missing("no `type`; add one, or give a TYPE"))?),
+            payload: event.payload,
+            idempotency_key: event
+                .idempotency_key
+                .or_else(|| self.key_prefix.as_ref().map(|prefix| format!("{prefix}:{ordinal}"))),
+            tags: event.tags.or((!self.tags.is_empty()).then_some(Cow::Borrowed(&self.tags))),
+            deliver_at: event.deliver_at.or(self.deliver_at.as_deref().map(Cow::from)),
+        };
+        Ok(hookspan_core::json::to_string(&event).into_bytes())
+    }
+}
+
+const ONE_A_LINE: &str = "write each event whole on a line of its own, as `jq -c` does";
+
+fn unparsed(error: serde_json::Error) -> Problem {
+    // The parser saw this line alone, so its own line number is always 1.
+    let message = error.to_string().replace(" at line 1 column ", " at column ");
+    if error.is_data() {
+        problem("invalid_request", message)
+    } else if error.is_eof() || message.starts_with("trailing characters") {
+        problem("malformed_json", format!("{message}; {ONE_A_LINE}, and end lines with LF or CRLF"))
+    } else {
+        problem("malformed_json", format!("not JSON: {message}"))
+    }
+}
+
+fn problem(code: &str, detail: impl Into<String>) -> Problem {
+    Problem { code: code.to_owned(), detail: detail.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(bytes: &[u8]) -> Vec<(u64, Result<String, String>)> {
+        let defaults = Defaults {
+            project: Some("acme".into()),
+            event_type: Some("paid".into()),
+            key_prefix: Some("run".into()),
+            ..Defaults::default()
+        };
+        let mut lines = Lines::new(input::decoded(bytes), defaults);
+        let all = std::iter::from_fn(|| lines.ready().unwrap()).flatten();
+        all.map(|line| {
+            (line.number, line.event.map(|json| String::from_utf8(json).unwrap()).map_err(|bad| bad.detail))
+        })
+        .collect()
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "{\"payload\":{\"z\": 1.10,\"é\":1e999}}\n{\"type\":\"sent\",\"payload\":null,\"idempotency_key\":\"k\"}\n";
+        let expected = [
+            r#"{"project":"acme","type":"paid","payload":{"z": 1.10,"é":1e999},"idempotency_key":"run:1"}"#,
+            r#"{"project":"acme","type":"sent","payload":null,"idempotency_key":"k"}"#,
+        ];
+        let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let saved: [Vec<u8>; 7] = [
+            clean.into(),
+            clean.trim_end().into(),
+            clean.replace('\n', "\r\n").into(),
+            format!("\u{feff}{clean}").into(),
+            clean.replace("\n{", "\n\u{feff}{").into(),
+            format!("\n \t\r\n{}", clean.replace('\n', "  \n\n")).into(),
+            utf16,
+        ];
+        for bytes in saved {
+            let events: Vec<_> = read(&bytes).into_iter().map(|(_, event)| event.unwrap()).collect();
+            assert_eq!(events, expected, "{}", bytes.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_and_costs_no_other() {
+        let long = format!("{{\"payload\":\"{}\"}}", "x".repeat(3 * LINE_BYTES));
+        let bad: [(&[u8], &str); 7] = [
+            (b"{\"payload\":\"\xe9\"}", "not UTF-8"),
+            (b"[\"acme\",\"paid\",1]", "not a JSON object"),
+            (b"{\"payload\":", "on a line of its own"),
+            (b"{\"payload\":1}\r{\"payload\":2}", "LF or CRLF"),
+            (b"{\"payload\":1,\"tag\":\"a\"}", "unknown field `tag`"),
+            (b"{\"type\":\"paid\"}", "missing field `payload`"),
+            (long.as_bytes(), "at most 1 MiB"),
+        ];
+        for (line, cause) in bad {
+            let lines = read(&[b"\n", line, b"\n{\"payload\":1}"].concat());
+            let [(2, Err(detail)), (3, Ok(next))] = lines.as_slice() else { panic!("{cause}: {lines:?}") };
+            assert!(detail.contains(cause), "{detail}");
+            assert!(next.contains("run:2"), "{next}");
+        }
+    }
+}

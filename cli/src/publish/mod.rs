@@ -1,0 +1,84 @@
+//! `hookspan publish`
+
+mod batches;
+mod bulk;
+mod lines;
+mod send;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use crate::api::{Fields, InProject};
+use crate::exit::Exit;
+use crate::input;
+use crate::manage::delivery;
+
+const EXAMPLES: &str = r#"Each line of a file is one object. It needs a payload; the flags fill in what else it leaves out:
+  {"project":"acme","type":"payment.settled","payload":{"amount":"12.50"},"idempotency_key":"pay-17"}
+
+Examples:
+  hookspan publish -p acme payment.settled '{"amount":"12.50"}'
+  hookspan publish -p acme payment.settled @payment.json --idempotency-key pay-17 --wait
+  hookspan publish --file events.jsonl --key-prefix import-2027-01
+  jq -c '{payload: .}' payments.json | hookspan publish -p acme payment.settled --file -"#;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The event type
+    #[arg(value_name = "TYPE", value_parser = input::word)]
+    event_type: Option<String>,
+    /// JSON, @FILE, or - for standard input. Its bytes are delivered as they are
+    #[arg(allow_negative_numbers = true, conflicts_with_all = ["file", "key_prefix", "from_line", "concurrency"])]
+    payload: Option<String>,
+    /// A tag to find the event by; repeat for more
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Deliver no sooner than this: 10m (from now), 2027-01-02, or 2027-01-02T15:04:05Z
+    #[arg(long, value_name = "TIME", value_parser = input::future)]
+    deliver_at: Option<Timestamp>,
+    /// Publishing again with this key makes no second event [default: a random one, for retries]
+    #[arg(short = 'k', long, value_name = "KEY", requires = "payload", help_heading = "One event")]
+    idempotency_key: Option<String>,
+    /// Show how each first attempt went, and exit 1 unless all succeeded
+    #[arg(long, requires = "payload", conflicts_with = "deliver_at", help_heading = "One event")]
+    wait: bool,
+    #[command(flatten)]
+    bulk: bulk::Options,
+    #[command(flatten)]
+    scope: InProject,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    if let (Some(event_type), Some(payload)) = (&args.event_type, &args.payload) {
+        return one(&args, event_type, payload).await;
+    }
+    let is_piped = args.event_type.is_none() && !io::stdin().is_terminal();
+    let Some(path) = args.bulk.file.clone().or(is_piped.then(|| PathBuf::from("-"))) else {
+        let failure = Exit::Usage.because("there is nothing to publish");
+        return Err(failure.hint("give a TYPE and a PAYLOAD, or JSON Lines with --file FILE").into());
+    };
+    let defaults = lines::Defaults {
+        project: args.scope.named(),
+        event_type: args.event_type,
+        tags: args.tags,
+        deliver_at: args.deliver_at.map(|time| time.to_string()),
+        key_prefix: args.bulk.key_prefix.clone(),
+    };
+    let connection = &args.scope.connection;
+    bulk::publish(&connection.client()?, &path, defaults, &args.bulk, connection.json).await
+}
+
+async fn one(args: &Args, event_type: &str, payload: &str) -> anyhow::Result<()> {
+    let fields = Fields::new()
+        .set("type", event_type)
+        .set("payload", input::json("payload", payload)?)
+        .list("tags", &args.tags)
+        .maybe("deliver_at", args.deliver_at);
+    let key = args.idempotency_key.clone().unwrap_or_else(|| format!("cli-{:032x}", rand::random::<u128>()));
+    let (client, project) = args.scope.open().await?;
+    let event = client.post_once(&project.join("events"), &fields, &key).await?;
+    delivery::announce(&client, &project, &event, args.wait, args.scope.connection.json).await
+}
