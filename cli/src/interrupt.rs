@@ -24,6 +24,17 @@ pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Ends at the second signal, from one who will not wait for an orderly stop.
+pub fn requested_twice() -> std::io::Result<impl Future<Output = ()>> {
+    let first = requested()?;
+    Ok(async {
+        first.await;
+        if let Ok(second) = requested() {
+            second.await;
+        }
+    })
+}
+
 pub fn failure() -> Failure {
     Exit::Interrupted.because("interrupted")
 }

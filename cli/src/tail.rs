@@ -160,7 +160,8 @@ impl Tail<'_> {
         self.check_owed(started).await?;
 
         let has_room = self.seen.len() <= MOST_FOLLOWED;
-        self.seen.retain(|_, seen| seen.created_at >= self.since || (seen.is_owed() && has_room));
+        // With a margin, since the server rounds `since` down.
+        self.seen.retain(|_, seen| seen.created_at + POLL >= self.since || (seen.is_owed() && has_room));
         Ok(())
     }
 

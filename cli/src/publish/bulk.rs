@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::time::Instant;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::Notify;
 
 use super::batches::Batches;
@@ -52,8 +52,9 @@ pub async fn publish(
         Batches::new(Lines::new(input::decoded(input::open(path)?), defaults), options.from_line);
     let bar = output::progress(path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()));
     let (started, interrupted, halt) = (Instant::now(), interrupt::requested()?, Notify::new());
+    let interrupted_twice = interrupt::requested_twice()?;
     let mut tally = Tally { next_line: options.from_line, ..Tally::default() };
-    let (mut cause, mut was_interrupted) = (None, false);
+    let (mut cause, mut was_interrupted, mut was_cut_short) = (None, false, false);
     {
         // Stopping ends only the intake. What is in flight is heard out, so that the place to go on from is exact.
         let stop = async {
@@ -62,9 +63,10 @@ pub async fn publish(
                 () = interrupted => was_interrupted = true,
             }
         };
+        let give_up = interrupted_twice.map(|()| was_cut_short = true);
         let intake = stream::unfold(&mut batches, |batches| async { Some((batches.next().await?, batches)) });
         let sending = intake.take_until(stop).map(|lines| send(client, lines));
-        let mut sending = pin!(sending.buffered(options.concurrency.into()));
+        let mut sending = pin!(sending.buffered(options.concurrency.into()).take_until(give_up));
         while let Some(sent) = sending.next().await {
             for (line, outcome) in &sent.lines {
                 tally.add(line, outcome);
@@ -88,8 +90,8 @@ pub async fn publish(
     }
 
     let unread = batches.error.map(|error| input::unreadable(path, error).into());
-    match cause.or(unread).or(was_interrupted.then(|| interrupt::failure().into())) {
-        Some(cause) => Err(tally.stopped_by(&cause)),
+    match cause.or(unread).or((was_interrupted || was_cut_short).then(|| interrupt::failure().into())) {
+        Some(cause) => Err(tally.stopped_by(&cause, was_cut_short)),
         None if tally.refused > 0 => {
             Err(Exit::Failed.because(format!("{} refused", count(tally.refused, "line"))).into())
         }
@@ -139,11 +141,11 @@ impl Tally {
         text
     }
 
-    fn stopped_by(&self, cause: &anyhow::Error) -> anyhow::Error {
+    fn stopped_by(&self, cause: &anyhow::Error, was_cut_short: bool) -> anyhow::Error {
         let mut advice: Vec<_> = exit::hint(cause).into_iter().collect();
         if self.accepted + self.refused > 0 {
             advice.push(format!("go on with --from-line {}", self.next_line));
-            if self.unconfirmed > 0 {
+            if self.unconfirmed > 0 || was_cut_short {
                 advice
                     .push("events from there on that have no idempotency key may be published twice".into());
             }

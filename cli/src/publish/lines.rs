@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
 use hookspan_core::limits;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use crate::api::Problem;
@@ -37,8 +37,9 @@ pub struct Line {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Event<'a> {
+    #[serde(default, deserialize_with = "not_null")]
     project: Option<Cow<'a, str>>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", default, deserialize_with = "not_null")]
     event_type: Option<Cow<'a, str>>,
     #[serde(borrow)]
     payload: &'a RawValue,
@@ -48,6 +49,12 @@ struct Event<'a> {
     tags: Option<Cow<'a, [String]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     deliver_at: Option<Cow<'a, str>>,
+}
+
+/// A null is what `jq` writes for a field that its input lacked. Filling in the default would send the event
+/// to another customer.
+fn not_null<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'a, str>>, D::Error> {
+    Cow::deserialize(deserializer).map(Some)
 }
 
 pub struct Lines<R> {
@@ -106,7 +113,7 @@ impl Defaults {
         if !text.starts_with('{') {
             return Err(problem("malformed_json", format!("not a JSON object; {ONE_A_LINE}")));
         }
-        let event: Event = serde_json::from_str(text).map_err(unparsed)?;
+        let event: Event = serde_json::from_str(text).map_err(|error| unparsed(text, &error))?;
         let missing = |detail| problem("invalid_request", detail);
         let project = event.project.or(self.project.as_deref().map(Cow::from));
         let event_type = event.event_type.or(self.event_type.as_deref().map(Cow::from));
@@ -126,11 +133,18 @@ impl Defaults {
 
 const ONE_A_LINE: &str = "write each event whole on a line of its own, as `jq -c` does";
 
-fn unparsed(error: serde_json::Error) -> Problem {
+fn unparsed(text: &str, error: &serde_json::Error) -> Problem {
     // The parser saw this line alone, so its own line number is always 1.
     let message = error.to_string().replace(" at line 1 column ", " at column ");
     if error.is_data() {
-        problem("invalid_request", message)
+        // Tracking the path costs time, so only a line that has failed is read that way.
+        let traced =
+            serde_path_to_error::deserialize::<_, Event>(&mut serde_json::Deserializer::from_str(text));
+        let field = traced
+            .err()
+            .filter(|_| message.starts_with("invalid"))
+            .map(|error| format!("`{}`: ", error.path()));
+        problem("invalid_request", field.unwrap_or_default() + &message)
     } else if error.is_eof() || message.starts_with("trailing characters") {
         problem("malformed_json", format!("{message}; {ONE_A_LINE}, and end lines with LF or CRLF"))
     } else {
@@ -187,13 +201,15 @@ mod tests {
     #[test]
     fn a_bad_line_is_named_and_costs_no_other() {
         let long = format!("{{\"payload\":\"{}\"}}", "x".repeat(3 * LINE_BYTES));
-        let bad: [(&[u8], &str); 7] = [
+        let bad: [(&[u8], &str); 9] = [
             (b"{\"payload\":\"\xe9\"}", "not UTF-8"),
             (b"[\"acme\",\"paid\",1]", "not a JSON object"),
             (b"{\"payload\":", "on a line of its own"),
             (b"{\"payload\":1}\r{\"payload\":2}", "LF or CRLF"),
             (b"{\"payload\":1,\"tag\":\"a\"}", "unknown field `tag`"),
             (b"{\"type\":\"paid\"}", "missing field `payload`"),
+            (b"{\"payload\":1,\"project\":null}", "`project`: invalid type: null"),
+            (b"{\"payload\":1,\"idempotency_key\":7}", "`idempotency_key`: invalid type: integer"),
             (long.as_bytes(), "at most 1 MiB"),
         ];
         for (line, cause) in bad {

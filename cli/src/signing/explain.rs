@@ -151,6 +151,9 @@ fn stale(seconds: u64, which_way: &str, tolerance: u64) -> Finding {
 
 fn unexplained(error: &VerifyError, body: &[u8]) -> Finding {
     match error {
+        VerifyError::Mismatch if body.is_empty() => {
+            ("mismatch", "no signature matches, and the body is empty: was it read already?".to_owned())
+        }
         VerifyError::Mismatch if respell::is_rewritten_envelope(body) => (
             respell::RESERIALISED,
             "no signature matches, and the body was re-serialised: Hookspan does not write an envelope this way. \

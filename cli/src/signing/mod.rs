@@ -49,7 +49,11 @@ impl Secrets {
     fn required(&self) -> Result<Vec<String>, Failure> {
         Some(self.given()?).filter(|secrets| !secrets.is_empty()).ok_or_else(|| {
             Exit::Usage
-                .because("no secret is given")
+                .because(if self.secret_file.is_some() {
+                    "the secret file is empty"
+                } else {
+                    "no secret is given"
+                })
                 .hint("add --secret or set HOOKSPAN_SECRET; `hookspan endpoint secret ENDPOINT` prints it")
         })
     }

@@ -70,7 +70,10 @@ impl Args {
             all.insert(name, value);
         }
         if all.is_empty() {
-            let failure = Exit::Usage.because("no headers are given");
+            let failure = Exit::Usage.because(match text {
+                Some(_) => "the file of headers has no `Name: value` line, and is not a JSON object",
+                None => "no headers are given",
+            });
             return Err(failure.hint("add --headers FILE, or --id, --timestamp and --signature"));
         }
         Ok(all)
