@@ -1,0 +1,63 @@
+//! What is particular to the queue in memory. The conformance suite covers what every queue does.
+
+use hookspan_core::id::{EventId, Incarnation};
+use hookspan_core::message::{Content, Route, Task, Wake};
+use hookspan_core::ports::{Contact, Key};
+use hookspan_core::time::Time;
+
+use super::load::{ENDPOINT_PAYLOAD_BYTES, MESSAGES};
+use super::*;
+
+const CAPS: Caps = Caps { first: 4, endpoint: 256, project: 512, total: 1024 };
+
+fn now(message: Message) -> Outgoing {
+    Outgoing { queue: WorkQueue::Deliveries, delay: Duration::ZERO, message }
+}
+
+fn task(endpoint: u64, payload_bytes: usize) -> Outgoing {
+    let (project, endpoint) = (Incarnation(1), Incarnation(endpoint));
+    let route = Arc::new(Route { project_id: "p".into(), project, endpoint_id: "e".into(), endpoint });
+    let payload = serde_json::value::RawValue::from_string("1".repeat(payload_bytes)).ok();
+    let content =
+        payload.map(|payload| Arc::new(Content { event_type: "t".into(), payload, kept_until: Time::END }));
+    now(Message::Delivery(Task { route, event: EventId::MIN, carrier: 0, content }))
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_the_backlog_and_nobody_else() {
+    let queue = MemoryQueue::new(CAPS);
+    queue.send(vec![task(1, 0); MESSAGES]).await.unwrap();
+    let wake =
+        now(Message::Wake(Wake { project: Incarnation(1), item: Key::new("p", "s"), revision: 0, hops: 0 }));
+    let refused = queue.send(vec![task(1, 0), task(2, 0), wake]).await;
+    assert!(matches!(refused, Err(PortError::Throttled(_))));
+    assert_eq!(queue.waiting().await.unwrap(), MESSAGES as u64 + 2);
+
+    let endpoint = |(_, received): (Receipt, Received)| match received.message {
+        Message::Delivery(task) => Some(task.route.endpoint.0),
+        Message::Wake(_) => None,
+    };
+    let received: Vec<_> = queue.receive().await.unwrap().into_iter().map(endpoint).collect();
+    assert_eq!(received, [None, Some(1), Some(2), Some(1), Some(1), Some(1)]);
+}
+
+#[tokio::test]
+async fn a_backlog_loses_its_payloads_and_others_keep_theirs() {
+    let queue = MemoryQueue::new(CAPS);
+    for _ in 0..2 {
+        let backlog = (0..100).map(|_| task(1, ENDPOINT_PAYLOAD_BYTES / 64));
+        queue.send(backlog.chain([task(2, 100)]).collect()).await.unwrap();
+        let mut carried = [0, 0];
+        while queue.waiting().await.unwrap() > 0 {
+            for (receipt, received) in queue.receive().await.unwrap() {
+                let Message::Delivery(task) = received.message else { panic!("no wake was sent") };
+                carried[task.route.endpoint.0 as usize - 1] += usize::from(task.content.is_some());
+                queue
+                    .settle(receipt, Dispatched { verdict: Verdict::Done, contact: Contact::None })
+                    .await
+                    .unwrap();
+            }
+        }
+        assert_eq!(carried, [64, 1]);
+    }
+}

@@ -1,0 +1,3 @@
+//! The conformance suite, run against each back end.
+
+mod embedded;
