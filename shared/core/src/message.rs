@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::id::{DeliveryId, EventId, Incarnation};
 use crate::ports::Key;
+use crate::time::Time;
 
 /// The version of the queued forms.
 pub const MESSAGE_FORMAT: u8 = 1;
@@ -56,6 +57,8 @@ pub struct Content {
     #[serde(rename = "type")]
     pub event_type: String,
     pub payload: Box<RawValue>,
+    /// When the table may delete the event.
+    pub kept_until: Time,
 }
 
 impl Content {
@@ -78,6 +81,8 @@ impl fmt::Debug for Content {
 pub struct Wake {
     pub project: Incarnation,
     pub item: Key,
+    /// The wake is void once the item has changed, so that wakes cannot multiply.
+    pub revision: u64,
     /// How many wakes led to this one. Bounds the loop from function to queue to function.
     pub hops: u32,
 }

@@ -1,0 +1,345 @@
+//! From a message to the point where a request may be made. Nothing here spends an attempt.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::budget::Room;
+use super::{Delivery, Mode, Queued, State, jitter};
+use crate::endpoint::{Endpoint, EndpointState, Observed, Slot};
+use crate::engine::Engine;
+use crate::error::{Code, Result};
+use crate::message::{Content, DeadReason, Message, Task};
+use crate::ports::{Contact, Dispatched, MAX_DELAY, Outgoing, Received, Verdict, WorkQueue};
+use crate::project::Snapshot;
+use crate::store::{Put, Stored};
+use crate::time::{MINUTE, SECOND, Time};
+use crate::timing::TABLE_CALL;
+
+/// A change governs attempts within 1 s, so settings older than this are read again before a request.
+const SETTINGS_GOOD_FOR: Duration = Duration::from_millis(500);
+
+/// How long a delivery waits for its slot. The difference lets a backlog go before new deliveries.
+const NEW_PATIENCE: Duration = Duration::from_millis(500);
+const RELEASED_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Past so many receives a message is not hidden again, since the queue would take it for a fault.
+pub(super) const MOST_RECEIVES: u32 = 30;
+
+/// How often one message starts over because its row or its endpoint changed under it.
+const ROUNDS: usize = 8;
+
+/// One delivery's message, being handled.
+pub(super) struct Dispatch<'a> {
+    pub engine: &'a Engine,
+    pub task: Task,
+    pub queue: WorkQueue,
+    pub receives: u32,
+    pub deadline: Time,
+    /// As last seen. `None` may only mean that it has not been read.
+    pub row: Option<Stored<Delivery>>,
+    pub contact: Contact,
+    has_slot: bool,
+    has_claim: bool,
+    room: Room,
+}
+
+/// Why a delivery is not attempted.
+#[derive(Clone, Copy)]
+enum Fate {
+    Cancel,
+    Kill,
+    Hold,
+}
+
+impl Engine {
+    /// Handles one message. The caller keeps to the caps on open requests, with `Turns`.
+    pub async fn dispatch(&self, received: Received, deadline: Option<Time>) -> Dispatched {
+        let (Received { queue, message, receives }, deadline) = (received, deadline.unwrap_or(Time::END));
+        let (subject, result, contact) = match message {
+            Message::Wake(wake) => {
+                (None, Box::pin(self.woken(wake, deadline)).await.map(|()| Verdict::Done), Contact::None)
+            }
+            Message::Delivery(task) => {
+                let mut dispatch = Dispatch {
+                    engine: self,
+                    task,
+                    queue,
+                    receives,
+                    deadline,
+                    row: None,
+                    contact: Contact::None,
+                    has_slot: false,
+                    has_claim: false,
+                    room: Room::default(),
+                };
+                let result = dispatch.run().await;
+                (Some(dispatch.task.delivery()), result, dispatch.contact)
+            }
+        };
+        let verdict = result.unwrap_or_else(|error| {
+            let ids = subject.map(|id| {
+                tracing::error_span!("delivery", event_id = %id.event, delivery_id = %id).entered()
+            });
+            self.report("handle a message", &error);
+            drop(ids);
+            match error.code {
+                Code::Internal => Verdict::Fault(error.to_string()),
+                _ => Verdict::Later(jitter(
+                    (SECOND * (1 << receives.min(7))).min(2 * MINUTE) / 2,
+                    self.chance(),
+                )),
+            }
+        });
+        Dispatched { verdict, contact }
+    }
+}
+
+impl Dispatch<'_> {
+    async fn run(&mut self) -> Result<Verdict> {
+        for round in 0..ROUNDS {
+            let Some(project) = self.engine.project_of(&self.task.route).await? else {
+                return Ok(Verdict::Done);
+            };
+            let seen_at = self.engine.now();
+            if round == 0 && !self.is_first_sight() {
+                self.row = self.engine.delivery_row(&project, self.task.delivery()).await?;
+            }
+            if let Some(verdict) = self.round(&project, seen_at).await? {
+                return Ok(verdict);
+            }
+        }
+        Ok(Verdict::Later(SECOND))
+    }
+
+    /// `None` means: start over.
+    async fn round(&mut self, project: &Snapshot, seen_at: Time) -> Result<Option<Verdict>> {
+        let engine = self.engine;
+        if let Some(verdict) = self.not_ready() {
+            return Ok(Some(verdict));
+        }
+        let endpoint = match self.gate(project) {
+            Ok(endpoint) => endpoint,
+            Err(fate) => return Box::pin(self.set_aside(fate)).await,
+        };
+        if self.queue == WorkQueue::Deliveries && endpoint.condition.is_slow() && !self.has_claim {
+            return Box::pin(self.move_to_retries()).await.map(Some);
+        }
+        if !self.has_time() {
+            return Ok(Some(Verdict::Later(SECOND)));
+        }
+        let Some(signers) = engine.signers(endpoint).await? else {
+            return Ok(Some(Verdict::Later(SECOND * self.receives.min(60))));
+        };
+        let observed = engine.observed(&endpoint.route);
+        if !self.has_slot && self.is_paced(endpoint) {
+            if let Some(free_at) = Box::pin(self.wait_for_slot(project, endpoint, &observed)).await? {
+                return Box::pin(self.defer(free_at)).await;
+            }
+            self.has_slot = true;
+        }
+        if self.task.content.is_none() {
+            self.task.content = Box::pin(self.load_content(endpoint, &observed)).await?;
+        }
+        let Some(content) = self.task.content.clone() else {
+            return Box::pin(self.set_aside(Fate::Cancel)).await;
+        };
+        if !self.has_time() {
+            return Ok(Some(Verdict::Later(SECOND)));
+        }
+        if !self.needs_no_claim(project) && !Box::pin(self.claim(&content)).await? {
+            return Ok(None);
+        }
+        if engine.now().since(seen_at) > SETTINGS_GOOD_FOR {
+            let current = Box::pin(engine.project_of(&self.task.route)).await?;
+            if current.is_none_or(|current| current.stored.revision != project.stored.revision) {
+                return Ok(None);
+            }
+        }
+        self.task.content = None;
+        self.attempt(project, endpoint, &observed, &signers, content).await.map(Some)
+    }
+
+    fn is_first_sight(&self) -> bool {
+        self.task.carrier == 0 && self.receives == 1
+    }
+
+    /// Soon after its event, the publisher's message can have no twin: nothing repairs a delivery so early.
+    fn needs_no_claim(&self, project: &Snapshot) -> bool {
+        let published = self.task.event.time();
+        self.is_first_sight()
+            && self.row.is_none()
+            && published > project.claim_until
+            && self.engine.now() < published + self.engine.timing.unclaimed_for
+    }
+
+    fn has_time(&self) -> bool {
+        self.engine.now() + self.engine.settings.delivery_timeout + TABLE_CALL < self.deadline
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.row.as_ref().and_then(|row| row.queued()).map_or(Mode::Normal, |queued| queued.mode)
+    }
+
+    /// Any message may make an attempt that is due, but only the row's own carrier waits for one.
+    fn not_ready(&self) -> Option<Verdict> {
+        let (row, now) = (self.row.as_ref()?, self.engine.now());
+        match &row.state {
+            State::Queued(queued) => {
+                let claimed_until = queued.claimed_until.filter(|_| !self.has_claim);
+                let ready_at = queued.at.max(claimed_until.unwrap_or_default());
+                (ready_at > now).then(|| self.again_in(ready_at.since(now)))
+            }
+            State::Waiting { at, .. } if *at <= now => None,
+            _ => Some(Verdict::Done),
+        }
+    }
+
+    fn again_in(&self, wait: Duration) -> Verdict {
+        match self.row.as_ref().and_then(|row| row.queued()) {
+            Some(queued) if queued.carrier != self.task.carrier => Verdict::Done,
+            _ => Verdict::Later(wait.min(MAX_DELAY)),
+        }
+    }
+
+    fn gate<'p>(&self, project: &'p Snapshot) -> Result<&'p Endpoint, Fate> {
+        let endpoint = project.endpoint_at(&self.task.route).ok_or(Fate::Cancel)?;
+        let passes_circuit = matches!(self.mode(), Mode::Probe | Mode::Forced);
+        match endpoint.state {
+            EndpointState::Disabled => Err(Fate::Kill),
+            EndpointState::Paused => Err(Fate::Hold),
+            EndpointState::Active if endpoint.condition.circuit_is_open() && !passes_circuit => {
+                Err(Fate::Hold)
+            }
+            EndpointState::Active => Ok(endpoint),
+        }
+    }
+
+    fn is_paced(&self, endpoint: &Endpoint) -> bool {
+        match self.mode() {
+            Mode::Probe => false,
+            Mode::Forced => endpoint.rate_limit.is_some(),
+            Mode::Normal | Mode::Released => endpoint.is_paced(),
+        }
+    }
+
+    /// Returns when the next slot is free, if that is too far off to wait for.
+    async fn wait_for_slot(
+        &self,
+        project: &Snapshot,
+        endpoint: &Endpoint,
+        observed: &Observed,
+    ) -> Result<Option<Time>> {
+        let patience = if self.mode() == Mode::Normal { NEW_PATIENCE } else { RELEASED_PATIENCE };
+        match self.engine.take_slot(project, endpoint, observed, patience).await? {
+            Slot::At(slot) => {
+                tokio::time::sleep(slot.since(self.engine.now())).await;
+                Ok(None)
+            }
+            Slot::Full(free_at) => Ok(Some(free_at)),
+        }
+    }
+
+    /// What a drain has let out is few enough to wait in the queue. All else waits in the table.
+    async fn defer(&mut self, free_at: Time) -> Result<Option<Verdict>> {
+        let wait = free_at.since(self.engine.now());
+        if self.mode() == Mode::Normal || wait > 30 * SECOND || self.receives >= MOST_RECEIVES {
+            return self.set_aside(Fate::Hold).await;
+        }
+        Ok(Some(self.again_in(wait.mul_f64(0.5 + self.engine.chance()))))
+    }
+
+    async fn move_to_retries(&self) -> Result<Verdict> {
+        // The new message will seem to be on its first receive, and must not pass for a fresh one.
+        let carrier = if self.task.carrier == 0 && self.receives > 1 {
+            self.engine.new_carrier()
+        } else {
+            self.task.carrier
+        };
+        let message = Message::Delivery(Task { carrier, content: None, ..self.task.clone() });
+        self.engine
+            .ports
+            .queue
+            .send(vec![Outgoing { queue: WorkQueue::Retries, delay: Duration::ZERO, message }])
+            .await?;
+        Ok(Verdict::Done)
+    }
+
+    async fn load_content(
+        &mut self,
+        endpoint: &Endpoint,
+        observed: &Observed,
+    ) -> Result<Option<Arc<Content>>> {
+        let engine = self.engine;
+        let Some((event, item)) = engine.event(self.task.route.project, self.task.event).await? else {
+            return Ok(None);
+        };
+        self.room = engine
+            .payload_budget
+            .room_for(event.facts.payload_bytes, observed, endpoint.condition.is_slow())
+            .await;
+        let payload = engine.payload(&event, item).await?;
+        Ok(payload.map(|payload| {
+            Arc::new(Content { event_type: event.facts.event_type, payload, kept_until: event.kept_until })
+        }))
+    }
+
+    /// The row, or what stands for it.
+    pub fn current(&self, event_type: &str, kept_until: Time) -> Delivery {
+        let first =
+            || Delivery::first(self.task.route.clone(), self.task.event, event_type.to_owned(), kept_until);
+        self.row.as_ref().map_or_else(first, |row| row.value.clone())
+    }
+
+    /// Says whether the row was still as last seen.
+    async fn replace_row(&mut self, next: Delivery) -> Result<bool> {
+        let (row, replaced) = match self.engine.put_delivery(self.row.as_ref(), next).await? {
+            Put::Done(row) => (Some(row), true),
+            Put::Lost(current) => (current, false),
+        };
+        self.row = row;
+        Ok(replaced)
+    }
+
+    async fn claim(&mut self, content: &Content) -> Result<bool> {
+        let (row, now) = (self.current(&content.event_type, content.kept_until), self.engine.now());
+        let claimed_until = now + self.engine.timing.claim;
+        let queued = Queued {
+            at: row.next_attempt_at().unwrap_or(now),
+            // Left as it is where it can be, since moving it in the index costs two writes.
+            due: row.due().unwrap_or(now).max(claimed_until),
+            carrier: self.task.carrier,
+            sent_at: now,
+            mode: self.mode(),
+            repairs: 0,
+            claimed_until: Some(claimed_until),
+        };
+        self.has_claim = self.replace_row(Delivery { state: State::Queued(queued), ..row }).await?;
+        Ok(self.has_claim && self.row.as_ref().is_some_and(|row| row.is_owed()))
+    }
+
+    async fn set_aside(&mut self, fate: Fate) -> Result<Option<Verdict>> {
+        let engine = self.engine;
+        let row = match (&self.row, &self.task.content) {
+            (Some(row), _) => row.value.clone(),
+            (None, Some(content)) => self.current(&content.event_type, content.kept_until),
+            (None, None) => match engine.event(self.task.route.project, self.task.event).await? {
+                Some((event, _)) => self.current(&event.facts.event_type, event.kept_until),
+                None => return Ok(Some(Verdict::Done)),
+            },
+        };
+        let next = match fate {
+            Fate::Cancel => row.cancelled(),
+            Fate::Kill => engine.dead(row, DeadReason::EndpointDisabled),
+            Fate::Hold => engine.held(row),
+        };
+        self.has_claim = false;
+        if !self.replace_row(next).await? {
+            return Ok(None);
+        }
+        engine.tolerate(
+            "send a dead letter",
+            engine.send_dead_letters(self.row.take().into_iter().collect()).await,
+        );
+        Ok(Some(Verdict::Done))
+    }
+}

@@ -1,0 +1,52 @@
+//! A delivery on the wire.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use hookspan_signature::{ID_HEADER, TIMESTAMP_HEADER};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::Timestamp;
+
+use super::Delivery;
+use crate::endpoint::{BodyForm, Endpoint};
+use crate::error::{Code, Error, Result};
+use crate::message::Content;
+use crate::ports::Request;
+use crate::secret::Signers;
+use crate::time::Time;
+
+fn body(form: BodyForm, row: &Delivery, content: &Content) -> Bytes {
+    let payload = content.payload.get();
+    if form == BodyForm::Raw {
+        return Bytes::copy_from_slice(payload.as_bytes());
+    }
+    // No id, type name or time holds a character that JSON would escape.
+    let (id, name, timestamp) = (row.event, &content.event_type, Timestamp::from(row.event.time()));
+    let head = format!(r#"{{"id":"{id}","type":"{name}","timestamp":"{timestamp}","data":"#);
+    [&head, payload, "}"].concat().into()
+}
+
+pub(super) fn build(
+    endpoint: &Endpoint,
+    signers: &Signers,
+    row: &Delivery,
+    content: &Content,
+    now: Time,
+    timeout: Duration,
+) -> Result<Request> {
+    let unusable = || Error::new(Code::Internal, format!("a header of {} cannot be sent", endpoint.id()));
+    let (id, body) = (row.id().to_string(), body(endpoint.body, row, content));
+    let signature = signers.sign(&id, now, &body);
+    let signature_name = match &endpoint.signature_header {
+        Some(name) => HeaderName::try_from(name).map_err(|_| unusable())?,
+        None => HeaderName::from_static(endpoint.scheme.header()),
+    };
+    let mut headers = HeaderMap::with_capacity(8 + endpoint.headers.0.len());
+    endpoint.headers.add_to(&mut headers, &row.event_type, row.event, row.attempt_count + 1);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(ID_HEADER, id.try_into().map_err(|_| unusable())?);
+    headers.insert(TIMESTAMP_HEADER, now.seconds().into());
+    headers.insert(signature_name, signature.try_into().map_err(|_| unusable())?);
+    Ok(Request { url: endpoint.url.clone(), headers, body, timeout })
+}

@@ -1,0 +1,196 @@
+//! Making, changing and deleting endpoints.
+
+use super::{
+    BodyForm, Condition, Endpoint, EndpointFields, EndpointState, EndpointView, NewEndpoint, OnClientError,
+};
+use crate::access::{Access, Manage};
+use crate::engine::Engine;
+use crate::error::{Code, Error, Result};
+use crate::id::Incarnation;
+use crate::message::Route;
+use crate::notice::{EndpointNews, Notice};
+use crate::project::{ProjectChange, Snapshot};
+use crate::secret::{SigningSecrets, StoredSecrets};
+use crate::store::keys;
+use crate::text;
+use crate::time::Time;
+
+/// The id of an endpoint whose creator chose none.
+pub(crate) fn default_id(incarnation: Incarnation) -> String {
+    format!("ep_{incarnation}")
+}
+
+impl Engine {
+    pub async fn create_endpoint(
+        &self,
+        access: &Access<Manage>,
+        mut new: NewEndpoint,
+    ) -> Result<EndpointView> {
+        let project = &access.project;
+        let incarnation = Incarnation(self.random());
+        let id = new.id.take().unwrap_or_else(|| default_id(incarnation));
+        let route = project.route(text::name("id", &id)?.to_owned(), incarnation);
+        let imported = new.secret.take();
+        let vetted = self.vet(project, new.into()).await?;
+        let mut endpoint = Endpoint {
+            route,
+            url: vetted.url.clone().ok_or_else(|| Error::invalid("url", "this field is required"))?,
+            description: None,
+            event_types: None,
+            scheme: self.settings.default_scheme,
+            secret: StoredSecrets::default(),
+            signature_header: None,
+            body: BodyForm::Envelope,
+            headers: Default::default(),
+            filter: Default::default(),
+            rate_limit: None,
+            on_client_error: OnClientError::Retry,
+            state: EndpointState::Active,
+            disabled_reason: None,
+            condition: Condition::default(),
+            created_at: self.now(),
+            backfilled_until: Time::default(),
+        };
+        vetted.apply(&mut endpoint)?;
+        let secrets = SigningSecrets::new(self.new_secret(endpoint.scheme, imported)?);
+        // Checked before the secret is stored too, so that a plain refusal costs nothing.
+        self.check_room(project, endpoint.id())?;
+        endpoint.secret = self.store_secrets(&endpoint.route, &secrets, None).await?;
+
+        let made = self.change_project(project, |current, change| {
+            self.check_room(current, endpoint.id())?;
+            change.put(&endpoint);
+            Ok(Some(()))
+        });
+        if let Err(error) = made.await {
+            if !error.is_ours() {
+                self.retire_secrets(&endpoint.route, &endpoint.secret, None).await;
+            }
+            return Err(error);
+        }
+        self.outlast_leases().await;
+        access.audit("endpoint.create", endpoint.id());
+        let secret = Some(secrets.view(endpoint.scheme, self.now())?.secret);
+        Ok(EndpointView { secret, ..endpoint.view(&access.permit.caller) })
+    }
+
+    fn check_room(&self, project: &Snapshot, id: &str) -> Result<()> {
+        if project.endpoint(id).is_some() {
+            return Err(Error::new(
+                Code::AlreadyExists,
+                format!("id: the endpoint {id} exists; choose another id"),
+            ));
+        }
+        let most = project.max_endpoints.unwrap_or(self.settings.max_endpoints);
+        if project.endpoints.len() >= most as usize {
+            let detail =
+                format!("the project may hold {most} endpoints; delete one, or raise its max_endpoints");
+            return Err(Error::new(Code::EndpointLimit, detail));
+        }
+        Ok(())
+    }
+
+    pub async fn update_endpoint(
+        &self,
+        access: &Access<Manage>,
+        id: &str,
+        fields: EndpointFields,
+    ) -> Result<EndpointView> {
+        let known = access.project.existing_endpoint(id)?;
+        let vetted = self.vet(&access.project, fields).await?;
+        if let Some(scheme) = vetted.fields.scheme.filter(|scheme| *scheme != known.scheme) {
+            self.read_secrets(known).await?.check_scheme_change(known.scheme, scheme, self.now())?;
+        }
+        let changed = self.change_endpoint(&access.project, &known.route, |endpoint, change| {
+            let before = endpoint.clone();
+            vetted.apply(endpoint)?;
+            if endpoint.scheme != before.scheme && before.secret != known.secret {
+                return Err(Error::new(Code::Conflict, "scheme: the secret was rotated just now; try again"));
+            }
+            // What was learnt of another address, or before it was disabled, says nothing now.
+            let enabled = before.state == EndpointState::Disabled && endpoint.state != before.state;
+            if enabled || endpoint.url != before.url {
+                endpoint.condition = Condition::default();
+                change.delete(keys::pulse(&endpoint.route));
+            } else if endpoint.rate_limit != before.rate_limit && !endpoint.condition.circuit_is_open() {
+                change.delete(keys::pulse(&endpoint.route));
+            }
+            let unpaused = before.state == EndpointState::Paused && endpoint.state == EndpointState::Active;
+            let freed = before.condition.circuit_is_open() && !endpoint.condition.circuit_is_open();
+            endpoint.condition.ramping |= unpaused || freed;
+            if endpoint.state != before.state
+                || endpoint.url != before.url
+                || endpoint.rate_limit != before.rate_limit
+            {
+                change.start(&self.new_drain(&endpoint.route));
+            }
+            Ok(true)
+        });
+        let changed = changed.await?.ok_or_else(|| Error::not_found("endpoint", id))?;
+        self.outlast_leases().await;
+        access.audit("endpoint.update", id);
+        Ok(changed.view(&access.permit.caller))
+    }
+
+    pub async fn delete_endpoint(&self, access: &Access<Manage>, id: &str) -> Result<()> {
+        let route = &access.project.existing_endpoint(id)?.route;
+        let deleted = self.change_project(&access.project, |current, change| {
+            let Some(endpoint) = current.endpoint_at(route) else { return Ok(None) };
+            change.delete(keys::endpoint(route));
+            change.delete(keys::pulse(route));
+            change.start(&self.new_drain(route));
+            if let Some(discard) = endpoint.secret.discard(route, self.now()) {
+                change.put(&discard);
+            }
+            Ok(Some(endpoint.secret.clone()))
+        });
+        let secret = deleted.await?.ok_or_else(|| Error::not_found("endpoint", id))?;
+        self.outlast_leases().await;
+        self.retire_secrets(route, &secret, None).await;
+        access.audit("endpoint.delete", id);
+        Ok(())
+    }
+
+    /// `edit` says whether it changed anything. Returns the endpoint if it did.
+    pub(crate) async fn change_endpoint(
+        &self,
+        project: &Snapshot,
+        route: &Route,
+        mut edit: impl FnMut(&mut Endpoint, &mut ProjectChange) -> Result<bool>,
+    ) -> Result<Option<Endpoint>> {
+        let change = self.change_project(project, |current, change| {
+            let Some(mut endpoint) = current.endpoint_at(route).cloned() else { return Ok(None) };
+            if !edit(&mut endpoint, change)? {
+                return Ok(None);
+            }
+            change.put(&endpoint);
+            Ok(Some(endpoint))
+        });
+        Box::pin(change).await
+    }
+
+    /// Disables the endpoint, unless it has been given another URL since it was `known`.
+    pub(crate) async fn disable(&self, project: &Snapshot, known: &Endpoint, reason: &str) -> Result<()> {
+        let change = self.change_endpoint(project, &known.route, |endpoint, change| {
+            if endpoint.state == EndpointState::Disabled || endpoint.url != known.url {
+                return Ok(false);
+            }
+            endpoint.state = EndpointState::Disabled;
+            endpoint.disabled_reason = Some(reason.to_owned());
+            change.start(&self.new_drain(&endpoint.route));
+            Notice::give(self, change, &endpoint.route, EndpointNews::Disabled, reason);
+            Ok(true)
+        });
+        change.await.map(drop)
+    }
+}
+
+impl Endpoint {
+    pub fn check_enabled(&self) -> Result<()> {
+        if self.state == EndpointState::Disabled {
+            let detail = format!("the endpoint {} is disabled; set its state to active first", self.id());
+            return Err(Error::new(Code::EndpointDisabled, detail));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! What this process has seen of an endpoint. It only spares calls to the table: losing it is harmless.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::SLOW;
+use super::pace::Reserved;
+use crate::delivery::ENDPOINT_PAYLOAD_BYTES;
+use crate::engine::Engine;
+use crate::id::EventId;
+use crate::message::Route;
+use crate::time::Time;
+
+pub(crate) struct Observed {
+    pub recent: Mutex<Recent>,
+    /// Held while this process writes what it has seen.
+    pub reporting: tokio::sync::Mutex<()>,
+    pub reserved: tokio::sync::Mutex<Reserved>,
+    /// How many deliveries are asking for a slot.
+    pub asking: AtomicUsize,
+    pub payload_bytes: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+pub(crate) struct Recent {
+    requests: u32,
+    /// The share of recent requests that were slow.
+    pub slow_share: f64,
+    pub quick_in_a_row: u32,
+    /// The last time that a slow request was seen, hanging or ended.
+    pub slow_at: Time,
+    pub latency: Option<Duration>,
+    pub success_at: Time,
+    pub success_reported_at: Time,
+    /// The events of failures that are not reported yet, and whether each was a first attempt.
+    pub failures: Vec<(EventId, bool)>,
+    /// A drain is known to be looking for held deliveries until this time.
+    pub drained_until: Time,
+}
+
+impl Recent {
+    pub fn hanging(&mut self, now: Time) {
+        self.count(1.0);
+        (self.slow_at, self.quick_in_a_row) = (now, 0);
+    }
+
+    pub fn ended(&mut self, took: Duration, now: Time) {
+        self.latency = Some(self.latency.map_or(took, |latency| (latency * 7 + took) / 8));
+        if took < SLOW {
+            self.count(0.0);
+            self.quick_in_a_row = self.quick_in_a_row.saturating_add(1);
+        } else {
+            (self.slow_at, self.quick_in_a_row) = (now, 0);
+        }
+    }
+
+    fn count(&mut self, slow: f64) {
+        self.requests = (self.requests + 1).min(20);
+        self.slow_share += (slow - self.slow_share) / f64::from(self.requests);
+    }
+}
+
+impl Engine {
+    pub(crate) fn observed(&self, route: &Route) -> Arc<Observed> {
+        let new = || {
+            Ok::<_, std::convert::Infallible>(Arc::new(Observed {
+                recent: Mutex::default(),
+                reporting: tokio::sync::Mutex::default(),
+                reserved: tokio::sync::Mutex::default(),
+                asking: AtomicUsize::new(0),
+                payload_bytes: Arc::new(Semaphore::new(ENDPOINT_PAYLOAD_BYTES)),
+            }))
+        };
+        let Ok(observed) = self.observed.get_or_insert_with(&route.endpoint, new);
+        observed
+    }
+}

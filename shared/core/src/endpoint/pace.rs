@@ -1,0 +1,158 @@
+//! One pace for all the processes that send to an endpoint: for its rate limit, because it is slow, or while
+//! it recovers. Each request takes a slot in time, by a conditional write on the endpoint's pulse.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::circuit::Pulse;
+use super::{ENDPOINT_REQUESTS, Endpoint, Observed, PROJECT_REQUESTS, SLOW};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::project::Snapshot;
+use crate::store::{Stored, keys};
+use crate::time::Time;
+
+/// A recovering endpoint starts at this many requests a second, and each request adds `RAMP_STEP`,
+/// which doubles the rate every three seconds or so.
+const RAMP_START: f64 = 10.0;
+const RAMP_STEP: f64 = 0.25;
+const RAMP_END: f64 = 2000.0;
+
+/// One reply must not stop a whole endpoint for a day. The delivery that got it still waits in full.
+const LONGEST_QUIET: Duration = Duration::from_secs(900);
+
+/// How long an unused slot, or a pulse that was read, stays good.
+const STALE: Duration = Duration::from_millis(250);
+
+pub(crate) enum Slot {
+    At(Time),
+    /// The pace allows no request before this time, which is later than the caller would wait.
+    Full(Time),
+}
+
+#[derive(Default)]
+pub(crate) struct Reserved {
+    slots: VecDeque<Time>,
+    pulse: Option<Stored<Pulse>>,
+    read_at: Time,
+}
+
+impl Pulse {
+    pub(super) fn free_at(&self) -> Time {
+        Time(self.next_slot / 1000).max(self.quiet_until)
+    }
+
+    pub(super) fn ramp(pulse: Option<&Self>) -> Option<f64> {
+        Some(RAMP_START + RAMP_STEP * f64::from(pulse.map_or(0, |pulse| pulse.ramped)))
+            .filter(|rate| *rate < RAMP_END)
+    }
+
+    /// Takes up to `wanted` slots from `now` to `latest`.
+    fn reserve(
+        &mut self,
+        wanted: usize,
+        now: Time,
+        latest: Time,
+        rate: impl Fn(&Self) -> Option<f64>,
+    ) -> VecDeque<Time> {
+        let mut slots = VecDeque::new();
+        while slots.len() < wanted && self.free_at() <= latest {
+            let slot = self.next_slot.max(now.max(self.quiet_until).0 * 1000);
+            slots.push_back(Time(slot / 1000));
+            self.next_slot = slot + rate(self).map_or(0, |rate| (1e6 / rate) as u64);
+            self.ramped = self.ramped.saturating_add(1);
+        }
+        slots
+    }
+}
+
+impl Endpoint {
+    pub fn is_paced(&self) -> bool {
+        self.rate_limit.is_some() || self.condition.is_slow() || self.condition.ramping
+    }
+}
+
+struct Asking<'a>(&'a AtomicUsize);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Engine {
+    /// Requests a second, or `None` for as many as there are.
+    pub(super) fn rate(&self, project: &Snapshot, endpoint: &Endpoint, pulse: Option<&Pulse>) -> Option<f64> {
+        // No process sees the others' open requests, so a cap on them is kept as a rate.
+        let slow = endpoint.condition.is_slow().then(|| {
+            let sharing = project.endpoints.iter().filter(|other| other.condition.is_slow()).count();
+            let open = (PROJECT_REQUESTS / sharing.max(1)).clamp(1, ENDPOINT_REQUESTS);
+            let latency = self.observed(&endpoint.route).recent.lock().latency;
+            open as f64 / latency.unwrap_or(self.settings.delivery_timeout).max(SLOW).as_secs_f64()
+        });
+        let ramp = Pulse::ramp(pulse).filter(|_| endpoint.condition.ramping);
+        [endpoint.rate_limit, slow, ramp].into_iter().flatten().min_by(f64::total_cmp)
+    }
+
+    /// One write takes slots for all of this process's deliveries that are asking.
+    pub(crate) async fn take_slot(
+        &self,
+        project: &Snapshot,
+        endpoint: &Endpoint,
+        observed: &Observed,
+        patience: Duration,
+    ) -> Result<Slot> {
+        observed.asking.fetch_add(1, Relaxed);
+        let _asking = Asking(&observed.asking);
+        tokio::task::yield_now().await;
+        let mut reserved = observed.reserved.lock().await;
+        let (route, now) = (&endpoint.route, self.now());
+        reserved.slots.retain(|slot| *slot + STALE >= now);
+        if reserved.slots.is_empty() {
+            let key = keys::pulse(route);
+            if now.since(reserved.read_at) > STALE {
+                (reserved.pulse, reserved.read_at) = (self.store.get(&key).await?, now);
+            }
+            let mut slots = VecDeque::new();
+            let reserve = |pulse: Option<&Pulse>| {
+                let now = self.now();
+                Pulse::edited(pulse, route, now, |pulse| {
+                    let rate = |pulse: &Pulse| self.rate(project, endpoint, Some(pulse));
+                    slots = pulse.reserve(observed.asking.load(Relaxed), now, now + patience, rate);
+                })
+            };
+            reserved.pulse = self.store.update_from(&key, reserved.pulse.clone(), reserve).await?;
+            reserved.slots = slots;
+        }
+        Ok(match reserved.slots.front().copied() {
+            Some(slot) if slot <= self.now() + patience => {
+                reserved.slots.pop_front();
+                Slot::At(slot)
+            }
+            later => {
+                Slot::Full(later.or(reserved.pulse.as_ref().map(|pulse| pulse.free_at())).unwrap_or(now))
+            }
+        })
+    }
+
+    /// `Retry-After` speaks for the whole receiver: nothing is sent until then, and after it only gently.
+    pub(crate) async fn quieten(&self, project: &Snapshot, known: &Endpoint, wait: Duration) -> Result<()> {
+        let until = self.now() + wait.min(LONGEST_QUIET);
+        let quiet = |pulse: &mut Pulse| {
+            // The replies to requests that were open together ask for much the same time.
+            if until > pulse.quiet_until + STALE {
+                (pulse.quiet_until, pulse.ramped) = (until, 0);
+            }
+        };
+        self.edit_pulse(&known.route, quiet).await?;
+        if !known.condition.ramping {
+            let change = self.change_endpoint(project, &known.route, |endpoint, change| {
+                change.start(&self.new_drain(&known.route));
+                Ok(!std::mem::replace(&mut endpoint.condition.ramping, true))
+            });
+            change.await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading endpoints.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{BodyForm, Endpoint, EndpointState, Filter, Headers, Health, OnClientError};
+use crate::Scheme;
+use crate::access::{Access, Caller, Manage, Oversee, Permit, Reads};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::page::{Page, Paging, Seen, paged};
+use crate::ports::{Index, IndexEntry};
+use crate::store::{Scan, keys, range};
+
+#[derive(Clone, Serialize, ToSchema)]
+#[schema(as = Endpoint)]
+pub struct EndpointView {
+    pub id: String,
+    pub project: String,
+    pub url: String,
+    pub description: Option<String>,
+    /// Null means all.
+    pub event_types: Option<Vec<String>>,
+    pub scheme: Scheme,
+    pub signature_header: Option<String>,
+    pub body: BodyForm,
+    /// A `read` key sees the names only.
+    pub headers: Headers,
+    pub filter: Filter,
+    #[serde(serialize_with = "whole_if_possible")]
+    pub rate_limit: Option<f64>,
+    pub on_client_error: OnClientError,
+    pub state: EndpointState,
+    pub disabled_reason: Option<String>,
+    pub health: Health,
+    pub failing_since: Option<Timestamp>,
+    pub created_at: Timestamp,
+    /// Only in the reply to its creation. Under `standard-ed25519` this is the public key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+}
+
+/// A client that sent 10 may not be able to read 10.0.
+fn whole_if_possible<S: serde::Serializer>(rate: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    match rate {
+        Some(rate) if rate.fract() == 0.0 => serializer.serialize_u64(*rate as u64),
+        other => other.serialize(serializer),
+    }
+}
+
+paged! {
+    pub struct EndpointQuery {
+        pub health: Option<Health>,
+    }
+}
+
+impl Endpoint {
+    pub(super) fn view(&self, caller: &Caller) -> EndpointView {
+        let endpoint = self.clone();
+        EndpointView {
+            id: self.id().to_owned(),
+            project: self.route.project_id.clone(),
+            url: endpoint.url.into(),
+            description: endpoint.description,
+            event_types: endpoint.event_types,
+            scheme: self.scheme,
+            signature_header: endpoint.signature_header,
+            body: self.body,
+            headers: if caller.may::<Manage>() { endpoint.headers } else { self.headers.hidden() },
+            filter: endpoint.filter,
+            rate_limit: self.rate_limit,
+            on_client_error: self.on_client_error,
+            state: self.state,
+            disabled_reason: endpoint.disabled_reason,
+            health: self.condition.health(),
+            failing_since: self.condition.failing_since.map(Into::into),
+            created_at: self.created_at.into(),
+            secret: None,
+        }
+    }
+}
+
+impl EndpointQuery {
+    fn seen(&self, position: String, endpoint: Option<&Endpoint>, caller: &Caller) -> Seen<EndpointView> {
+        let wanted =
+            |endpoint: &&Endpoint| self.health.is_none_or(|health| health == endpoint.condition.health());
+        // Large endpoints end a page early, which keeps it inside a function's reply.
+        let cost = 1 + endpoint.map_or(0, |endpoint| crate::json::to_string(endpoint).len() / 512);
+        Seen { position, found: endpoint.filter(wanted).map(|endpoint| endpoint.view(caller)), cost }
+    }
+}
+
+impl Engine {
+    pub fn get_endpoint(&self, access: &Access<impl Reads>, id: &str) -> Result<EndpointView> {
+        Ok(access.project.existing_endpoint(id)?.view(&access.permit.caller))
+    }
+
+    pub async fn list_endpoints(
+        &self,
+        access: &Access<impl Reads>,
+        query: &EndpointQuery,
+    ) -> Result<Page<EndpointView>> {
+        let (paging, endpoints) = (query.paging(), &access.project.endpoints);
+        let after = paging.after()?;
+        let start = endpoints.partition_point(|endpoint| Some(endpoint.id()) <= after.as_deref());
+        let seen = |place: usize| {
+            let endpoint = &endpoints[place];
+            Ok(query.seen(endpoint.id().to_owned(), Some(endpoint), &access.permit.caller))
+        };
+        paging.fill(stream::iter(start..endpoints.len()).map(seen)).await
+    }
+
+    pub async fn list_all_endpoints(
+        &self,
+        permit: &Permit<Oversee>,
+        query: &EndpointQuery,
+    ) -> Result<Page<EndpointView>> {
+        let paging: Paging = query.paging();
+        let read = |entry: IndexEntry| async move {
+            let mut ids = entry.sort.split(' ');
+            let project = self.project(ids.next().unwrap_or_default()).await?;
+            let endpoint = project.as_ref().and_then(|project| project.endpoint(ids.next()?));
+            let endpoint = endpoint.filter(|endpoint| keys::endpoint(&endpoint.route) == entry.key);
+            Ok(query.seen(entry.sort.clone(), endpoint, &permit.caller))
+        };
+        let entries = self.endpoint_entries(query.health, paging.after()?.as_deref());
+        paging.fill(entries.map_ok(read).try_buffered(paging.read_ahead())).await
+    }
+
+    /// Counts among the first thousand failing endpoints.
+    pub(crate) async fn failing_projects(&self) -> Result<usize> {
+        let failing = self.endpoint_entries(Some(Health::Failing), None).take(1000);
+        let projects: BTreeSet<_> = failing.map_ok(|entry| entry.key.partition).try_collect().await?;
+        Ok(projects.len())
+    }
+
+    pub(crate) fn endpoint_entries(&self, health: Option<Health>, after: Option<&str>) -> Scan<IndexEntry> {
+        let (index, partition) = match health {
+            None | Some(Health::Healthy) => (Index::Project, keys::ALL_ENDPOINTS.to_owned()),
+            Some(health) => (Index::Endpoint, keys::endpoints_by_health(health.name())),
+        };
+        self.store.entries(index, range(partition).after(after))
+    }
+}

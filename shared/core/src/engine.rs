@@ -1,0 +1,162 @@
+//! The engine: the ports, and what a process remembers between calls.
+
+use std::future::Future;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use quick_cache::sync::Cache;
+
+use crate::delivery::{Parking, PayloadBudget};
+use crate::endpoint::Observed;
+use crate::error::{Error, Result};
+use crate::event::EventIds;
+use crate::id::Incarnation;
+use crate::metrics::{Counter, Metrics};
+use crate::ports::{Durability, Expect, Ports};
+use crate::project::Snapshot;
+use crate::settings::{Hosting, Settings};
+use crate::store::{Leased, Store, keys};
+use crate::time::Time;
+use crate::timing::Timing;
+use crate::{event_type, key, secret};
+
+/// How many projects, and how many endpoints, a process keeps in memory.
+pub(crate) const REMEMBERED: usize = 16_384;
+
+/// Every use case is a method of this. Clones share their state.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+pub struct Shared {
+    pub(crate) ports: Ports,
+    pub(crate) settings: Settings,
+    pub(crate) hosting: Hosting,
+    pub(crate) timing: Timing,
+    pub(crate) started: Time,
+    pub(crate) metrics: Metrics,
+    /// For the engine's own records, which it can make again after a power cut.
+    pub(crate) store: Store,
+    /// For what a caller is told is done.
+    pub(crate) synced: Store,
+    pub(crate) event_ids: EventIds,
+    pub(crate) projects: Leased<Arc<Snapshot>>,
+    pub(crate) event_types: Leased<Arc<event_type::EventType>>,
+    pub(crate) keys: key::Known,
+    pub(crate) secrets: secret::Known,
+    /// Until when each shard of a project's log is known to be watched.
+    pub(crate) watched: Cache<(Incarnation, u8), Time>,
+    pub(crate) observed: Cache<Incarnation, Arc<Observed>>,
+    pub(crate) parking: Parking,
+    pub(crate) payload_budget: PayloadBudget,
+}
+
+impl Deref for Engine {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Engine {
+    pub fn new(ports: Ports, settings: Settings, hosting: Hosting) -> Self {
+        let timing = Timing::new(&settings, hosting);
+        let store = Store::new(&ports);
+        Self(Arc::new(Shared {
+            started: ports.clock.now(),
+            metrics: Metrics::default(),
+            synced: store.with(Durability::Synced),
+            store,
+            event_ids: EventIds::default(),
+            projects: Leased::new(&ports, timing.lease),
+            event_types: Leased::new(&ports, timing.lease),
+            keys: key::Known::new(&ports, &settings),
+            secrets: secret::Known::default(),
+            watched: Cache::new(REMEMBERED),
+            observed: Cache::new(REMEMBERED),
+            parking: Parking::default(),
+            payload_budget: PayloadBudget::default(),
+            ports,
+            settings,
+            hosting,
+            timing,
+        }))
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn now(&self) -> Time {
+        self.ports.clock.now()
+    }
+
+    /// Logs and counts a failure that is Hookspan's own.
+    pub fn report(&self, doing: &str, error: &Error) {
+        if error.is_ours() {
+            self.metrics.add(Counter::Errors, 1);
+            tracing::error!(%error, "could not {doing}");
+        }
+    }
+
+    /// For a step whose failure the sweep, or the next such step, makes good.
+    pub(crate) fn tolerate<T>(&self, doing: &str, result: Result<T, impl Into<Error>>) -> Option<T> {
+        result.map_err(|error| self.report(doing, &error.into())).ok()
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.store.random()
+    }
+
+    pub(crate) fn random_bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.ports.random.fill(&mut bytes);
+        bytes
+    }
+
+    /// From 0 up to 1.
+    pub(crate) fn chance(&self) -> f64 {
+        (self.random() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Returns once no other process can be using what it read before a change.
+    pub(crate) async fn outlast_leases(&self) {
+        if !self.timing.one_process {
+            tokio::time::sleep(self.timing.lease + Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Makes every earlier write survive a power cut. On DynamoDB they already do.
+    pub(crate) async fn sync(&self) -> Result<()> {
+        if self.timing.one_process {
+            self.synced
+                .put_item(self.store.item(keys::sync_mark(), "{}".into(), None, None), Expect::Anything)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Runs the calls a few at a time, and gives their results in order.
+    pub(crate) fn each<F: Future, I: IntoIterator<Item = F>>(
+        &self,
+        calls: I,
+    ) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
+        let calls: Vec<F> = calls.into_iter().collect();
+        futures::stream::iter(calls).buffered(self.timing.concurrency).collect()
+    }
+
+    /// Like `each`. All the calls are made even if one fails.
+    pub(crate) fn try_each<T, F: Future<Output = Result<T>>, I: IntoIterator<Item = F>>(
+        &self,
+        calls: I,
+    ) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I> {
+        let results = self.each(calls);
+        async { results.await.into_iter().collect() }
+    }
+}
