@@ -58,8 +58,10 @@ rights! {
     Publish: Admin, Publish;
     /// A project's endpoints, their secrets, and replays.
     Manage: Admin, Project;
-    /// A project's endpoints and logs, and the catalogue.
+    /// A project's endpoints and logs.
     Read: Admin, Read, Project;
+    /// The catalogue, and the key's own scope.
+    AnyKey: Admin, Publish, Read, Project;
 }
 
 impl Reads for Administer {}

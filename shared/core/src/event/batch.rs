@@ -59,13 +59,25 @@ pub struct IntakeMessage {
 }
 
 impl Engine {
-    pub async fn publish_batch(&self, permit: &Permit<Publish>, batch: Batch<'_>) -> Result<BatchResults> {
+    /// An event with no idempotency key of its own gets the batch's, if there is one, with its place added.
+    pub async fn publish_batch(
+        &self,
+        permit: &Permit<Publish>,
+        batch: Batch<'_>,
+        idempotency_key: Option<&str>,
+    ) -> Result<BatchResults> {
         if batch.events.len() > limits::BATCH_EVENTS {
             let detail =
                 format!("events: {} in one batch; send at most {}", batch.events.len(), limits::BATCH_EVENTS);
             return Err(Error::new(Code::TooLarge, detail));
         }
-        let events: Vec<_> = batch.events.iter().map(|event| (event.get(), None)).collect();
+        let key = idempotency_key
+            .map(|key| text::label("Idempotency-Key", key, limits::IDEMPOTENCY_KEY_BYTES - 3))
+            .transpose()?;
+        let keys: Vec<_> =
+            (0..batch.events.len()).map(|place| key.map(|key| format!("{key}:{place}"))).collect();
+        let events =
+            batch.events.iter().zip(&keys).map(|(event, key)| (event.get(), key.as_deref())).collect();
         let result = |result: Result<Accepted>| match result {
             Ok(accepted) => BatchResult { status: 202, event: Some(accepted), error: None },
             Err(error) => BatchResult {

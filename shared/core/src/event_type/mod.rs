@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::access::{Access, Administer, Permit, Read, Reads};
+use crate::access::{Access, Administer, Permit, Reads, Right};
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result, quoted};
 use crate::page::{Page, Paging, Seen};
@@ -85,7 +85,7 @@ impl Engine {
         Ok((event_type, new))
     }
 
-    pub async fn get_event_type(&self, _: &Permit<Read>, name: &str) -> Result<EventType> {
+    pub async fn get_event_type(&self, _: &Permit<impl Right>, name: &str) -> Result<EventType> {
         let found = self.event_type(name).await?.ok_or_else(|| Error::not_found("event type", name))?;
         Ok(EventType::clone(&found))
     }
@@ -100,7 +100,7 @@ impl Engine {
         Ok(())
     }
 
-    pub async fn list_event_types(&self, _: &Permit<Read>, paging: &Paging) -> Result<Page<EventType>> {
+    pub async fn list_event_types(&self, _: &Permit<impl Right>, paging: &Paging) -> Result<Page<EventType>> {
         let types = self.store.records(range(keys::EVENT_TYPES).after(paging.after()?.as_deref()));
         let seen = |stored: Stored<EventType>| Seen {
             position: stored.name.clone(),

@@ -1,0 +1,62 @@
+//! Projects.
+
+use hookspan_core::access::{Administer, Oversee, Read};
+use hookspan_core::page::{Page, Paging};
+use hookspan_core::project::{NewProject, ProjectFields, ProjectView};
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::body::Json;
+use crate::extract::{InProject, Permitted, Query};
+use crate::reply::{Reply, created, no_content, ok};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(create_project, list_projects)).routes(routes!(
+        get_project,
+        update_project,
+        delete_project
+    ))
+}
+
+/// Make a project
+#[utoipa::path(post, path = "/v1/projects", request_body = NewProject, responses((status = CREATED, body = ProjectView)))]
+async fn create_project(
+    engine: Shared,
+    Permitted(permit): Permitted<Administer>,
+    Json(new): Json<NewProject>,
+) -> Reply {
+    created(engine.create_project(&permit, new).await?)
+}
+
+/// List projects, by id
+#[utoipa::path(get, path = "/v1/projects", params(Paging), responses((status = OK, body = Page<ProjectView>)))]
+async fn list_projects(
+    engine: Shared,
+    Permitted(permit): Permitted<Oversee>,
+    Query(paging): Query<Paging>,
+) -> Reply {
+    ok(engine.list_projects(&permit, &paging).await?)
+}
+
+/// Read a project
+#[utoipa::path(get, path = "/v1/projects/{project}", responses((status = OK, body = ProjectView)))]
+async fn get_project(engine: Shared, InProject(access): InProject<Read>) -> Reply {
+    ok(engine.get_project(&access))
+}
+
+/// Change a project
+#[utoipa::path(patch, path = "/v1/projects/{project}", request_body = ProjectFields,
+    responses((status = OK, body = ProjectView)))]
+async fn update_project(
+    engine: Shared,
+    InProject(access): InProject<Administer>,
+    Json(fields): Json<ProjectFields>,
+) -> Reply {
+    ok(engine.update_project(&access, fields).await?)
+}
+
+/// Erase a project, with its endpoints, events and keys
+#[utoipa::path(delete, path = "/v1/projects/{project}", responses((status = NO_CONTENT)))]
+async fn delete_project(engine: Shared, InProject(access): InProject<Administer>) -> Reply {
+    no_content(engine.delete_project(&access).await?)
+}
