@@ -20,8 +20,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 import stack
 
 if TYPE_CHECKING:
-    from mypy_boto3_sqs import SQSClient
-    from mypy_boto3_sqs.type_defs import MessageTypeDef
+    from types_boto3_sqs import SQSClient
+    from types_boto3_sqs.type_defs import MessageTypeDef
 
 HOLD_SECONDS = 600
 MESSAGE_BYTES = 1 << 20
@@ -38,7 +38,9 @@ class Fault:
 
     @classmethod
     def of(cls, message: "MessageTypeDef") -> "Fault":
-        noted = {name: value.get("StringValue", "") for name, value in message.get("MessageAttributes", {}).items()}
+        noted = {
+            name: value.get("StringValue", "") for name, value in message.get("MessageAttributes", {}).items()
+        }
         is_work = fields(message["Body"]).keys() == {"format", "message"}
         return cls(
             id=noted.get("message_id", message["MessageId"]),
@@ -122,7 +124,9 @@ def main() -> int:
     parser.add_argument("ids", nargs="*", metavar="ID", help="as list prints them")
     parser.add_argument("--all", action="store_true", help="redrive or delete every message")
     parser.add_argument("--stack", default="hookspan", help="default: %(default)s")
-    parser.add_argument("--bodies", action="store_true", help="print the messages too, which may hold payloads")
+    parser.add_argument(
+        "--bodies", action="store_true", help="print the messages too, which may hold payloads"
+    )
     parser.add_argument("--limit", type=int, default=1000, help="messages to look at; default: %(default)s")
     options = parser.parse_intermixed_args()
     if options.action != "list" and bool(options.ids) == options.all:

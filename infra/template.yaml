@@ -398,12 +398,19 @@ Resources:
         Sweep: !Ref SweepFunction
 
 Outputs:
+  # Both lose the slash that Lambda ends them with, so that a route can follow.
   ApiUrl:
     Description: Every route, and the portal
-    Value: !GetAtt ApiFunctionUrl.FunctionUrl
+    Value: !Join
+      - //
+      - - !Select [0, !Split [/, !GetAtt ApiFunctionUrl.FunctionUrl]]
+        - !Select [2, !Split [/, !GetAtt ApiFunctionUrl.FunctionUrl]]
   PublishUrl:
     Description: The publish routes alone, on a function that cannot read signing secrets
-    Value: !GetAtt IngestFunctionUrl.FunctionUrl
+    Value: !Join
+      - //
+      - - !Select [0, !Split [/, !GetAtt IngestFunctionUrl.FunctionUrl]]
+        - !Select [2, !Split [/, !GetAtt IngestFunctionUrl.FunctionUrl]]
   AdminKeySecretName:
     Description: The secret in Secrets Manager whose value is the admin key
     Value: !Sub ["${Prefix}/admin-key", {Prefix: !If [OwnData, !Ref Table, !Ref ExistingSecretPrefix]}]

@@ -59,10 +59,14 @@ def deploy(options: argparse.Namespace) -> None:
 
 def set_up(outputs: dict[str, str], project: str, receiver: str) -> str:
     """Gives the healthy endpoint's signing secret."""
-    key = boto3.client("secretsmanager").get_secret_value(SecretId=outputs["AdminKeySecretName"])["SecretString"]
+    key = boto3.client("secretsmanager").get_secret_value(SecretId=outputs["AdminKeySecretName"])[
+        "SecretString"
+    ]
     # An emulator tells Function URLs apart by Host, so their names need not resolve.
     headers = {"authorization": f"Bearer {key}", "host": httpx.URL(outputs["ApiUrl"]).netloc.decode()}
-    with httpx.Client(base_url=os.environ["AWS_ENDPOINT_URL"], headers=headers, timeout=60, trust_env=False) as api:
+    with httpx.Client(
+        base_url=os.environ["AWS_ENDPOINT_URL"], headers=headers, timeout=60, trust_env=False
+    ) as api:
 
         def call(method: str, path: str, **body: str) -> Any:
             reply = api.request(method, path, json=body)
@@ -73,7 +77,11 @@ def set_up(outputs: dict[str, str], project: str, receiver: str) -> str:
         call("PUT", "/v1/event-types/payment.settled")
         call("POST", "/v1/projects", id=project)
         call("POST", f"/v1/projects/{project}/endpoints", id="broken", url=f"{receiver}/broken")
-        return str(call("POST", f"/v1/projects/{project}/endpoints", id="healthy", url=f"{receiver}/healthy")["secret"])
+        return str(
+            call("POST", f"/v1/projects/{project}/endpoints", id="healthy", url=f"{receiver}/healthy")[
+                "secret"
+            ]
+        )
 
 
 def dead_letter(url: str, project: str) -> str:
@@ -106,7 +114,9 @@ def main() -> None:
     server = ThreadingHTTPServer((options.listen, 0), Receiver)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     project = f"shop-{secrets.token_hex(3)}"
-    secret = set_up(outputs, project, f"http://{options.receiver_host or options.listen}:{server.server_port}")
+    secret = set_up(
+        outputs, project, f"http://{options.receiver_host or options.listen}:{server.server_port}"
+    )
     say(f"made project {project}, with a healthy endpoint and a broken one")
 
     event = json.dumps({"project": project, "type": "payment.settled", "payload": {"amount": "12.50"}})

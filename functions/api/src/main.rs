@@ -1,3 +1,9 @@
-//! The api function.
+//! Every route, and the portal.
 
-fn main() {}
+use hookspan_aws::lambda::Function;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_http::Error> {
+    let function = Function::start();
+    function.serve(hookspan_http::router(function.engine.clone())).await
+}

@@ -1,3 +1,9 @@
-//! The ingest function.
+//! The publish routes. This function's role cannot read signing secrets.
 
-fn main() {}
+use hookspan_aws::lambda::Function;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda_http::Error> {
+    let function = Function::start();
+    function.serve(hookspan_http::publish_router(function.engine.clone())).await
+}

@@ -1,3 +1,14 @@
-//! The intake function.
+//! Publishes the events that producers put on the intake queue.
 
-fn main() {}
+use hookspan_aws::lambda::{Function, SqsEvent};
+use lambda_runtime::{Error, LambdaEvent, service_fn};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    let function = &Function::start();
+    lambda_runtime::run(service_fn(|LambdaEvent::<SqsEvent> { payload, context }| async move {
+        let batch = function.intake_batch(payload, |messages| function.engine.intake(messages));
+        Ok::<_, Error>(function.invocation(&context, batch).await)
+    }))
+    .await
+}

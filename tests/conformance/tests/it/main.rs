@@ -1,3 +1,4 @@
 //! The conformance suite, run against each back end.
 
+mod aws;
 mod embedded;
