@@ -1,6 +1,7 @@
 //! Sends signed webhooks: the server and its command line.
 
 mod api;
+mod backup;
 mod doctor;
 mod exit;
 mod input;
@@ -9,6 +10,7 @@ mod listen;
 mod manage;
 mod output;
 mod publish;
+mod serve;
 mod signing;
 mod tail;
 
@@ -41,6 +43,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the whole service on this machine, on SQLite
+    Serve(serve::Args),
+    /// Copy serve's data, even while it runs
+    Backup(backup::Args),
     /// Publish one event, or many from JSON Lines
     Publish(publish::Args),
     /// Follow a project's deliveries as they happen
@@ -83,6 +89,8 @@ enum Command {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Serve(args) => serve::run(args).await,
+        Command::Backup(args) => backup::run(args).await,
         Command::Publish(args) => publish::run(args).await,
         Command::Tail(args) => tail::run(args).await,
         Command::Project(args) => manage::project::run(args).await,

@@ -1,0 +1,85 @@
+//! What runs beside the API: dispatch, recovery, the sweep and the purge.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use hookspan_core::Engine;
+use hookspan_core::metrics::Counter;
+use hookspan_core::ports::{Contact, Dispatched, Inbox, Received, Verdict};
+use hookspan_core::time::{SECOND, Time};
+use hookspan_embedded::{MemoryQueue, Receipt, SqliteTable};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::server::Tasks;
+
+const SWEEP_EVERY: Duration = SECOND;
+/// A sweep with more to do starts again at once, so this only bounds the wait for a stop.
+const SWEEP_FOR: Duration = Duration::from_secs(3);
+
+pub fn spawn(tasks: &Tasks, engine: &Engine, queue: MemoryQueue, table: Arc<SqliteTable>) {
+    let (swept_from, sweeps) = watch::channel(Time::default());
+    let stopping = || tasks.stopping.clone();
+    tasks.running.spawn(stopping().run_until_cancelled_owned(dispatch(engine.clone(), queue, tasks.clone())));
+    tasks.running.spawn(stopping().run_until_cancelled_owned(recover(engine.clone())));
+    tasks.running.spawn(stopping().run_until_cancelled_owned(purge(engine.clone(), table, sweeps)));
+    tasks.running.spawn(sweep(engine.clone(), swept_from, tasks.clone()));
+}
+
+async fn dispatch(engine: Engine, queue: MemoryQueue, tasks: Tasks) {
+    while let Ok(messages) = queue.receive().await {
+        for (receipt, received) in messages {
+            tasks.running.spawn(handle(engine.clone(), queue.clone(), receipt, received));
+        }
+        // Starting one batch a lap of the run queue keeps that queue short when the processor is the limit.
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn handle(engine: Engine, queue: MemoryQueue, receipt: Receipt, received: Received) {
+    // A turn that was never settled would narrow its endpoint's window for good.
+    let dispatched =
+        AssertUnwindSafe(engine.dispatch(received, None)).catch_unwind().await.unwrap_or_else(|_| {
+            Dispatched { verdict: Verdict::Fault("handling it panicked".into()), contact: Contact::None }
+        });
+    if matches!(dispatched.verdict, Verdict::Fault(_)) {
+        engine.metrics().add(Counter::Faults, 1);
+    }
+    if let Err(error) = queue.settle(receipt, dispatched).await {
+        engine.report("settle a message", &error.into());
+    }
+}
+
+/// If this fails, the sweep still finds what is owed, only later.
+async fn recover(engine: Engine) {
+    if let Err(error) = engine.recover().await {
+        engine.report("queue what the last run owed", &error);
+    }
+}
+
+/// Announces when each sweep that reaches its end began.
+async fn sweep(engine: Engine, swept_from: watch::Sender<Time>, tasks: Tasks) {
+    while !tasks.stopping.is_cancelled() {
+        let (began, next) = (engine.now(), sleep(SWEEP_EVERY));
+        match AssertUnwindSafe(engine.sweep(began + SWEEP_FOR)).catch_unwind().await {
+            Ok(Ok(swept)) if swept.finished => drop(swept_from.send_replace(began)),
+            // The wait below is over already if the sweep ran out of time.
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) => engine.report("sweep", &error),
+            Err(_) => tracing::error!("the sweep panicked"),
+        }
+        tasks.stopping.run_until_cancelled(next).await;
+    }
+}
+
+/// The sweep extends the life of whatever is still owed, so only what it has had the chance to see may go.
+async fn purge(engine: Engine, table: Arc<SqliteTable>, mut sweeps: watch::Receiver<Time>) {
+    while sweeps.changed().await.is_ok() {
+        let swept_from = *sweeps.borrow_and_update();
+        if let Err(error) = table.purge(swept_from).await {
+            engine.report("delete what has expired", &error.into());
+        }
+    }
+}
