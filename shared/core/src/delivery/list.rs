@@ -22,6 +22,8 @@ paged! {
         pub status: Option<Status>,
         pub endpoint_id: Option<String>,
         pub event_id: Option<String>,
+        #[serde(rename = "type")]
+        pub event_type: Option<String>,
         /// Of events created at or after this.
         pub since: Option<Timestamp>,
         /// Of events created before this.
@@ -78,14 +80,19 @@ impl Search<'_> {
             (Some(endpoint), _) => endpoint.route.endpoint == row.route.endpoint,
             (None, id) => id.as_deref().is_none_or(|id| id.trim() == row.route.endpoint_id),
         };
-        endpoint && row.id() < self.before && self.query.status.is_none_or(|status| status == row.status())
+        endpoint
+            && self.query.event_type.as_deref().is_none_or(|name| name.trim() == row.event_type)
+            && row.id() < self.before
+            && self.query.status.is_none_or(|status| status == row.status())
     }
 
     fn in_log(&self, window: Window) -> Source<'_> {
-        let term = self.endpoint.filter(|_| self.query.event_id.is_none()).map(|endpoint| Term::Endpoint {
+        let by_endpoint = self.endpoint.map(|endpoint| Term::Endpoint {
             endpoint: endpoint.route.endpoint,
             backfilled_until: endpoint.backfilled_until,
         });
+        let by_type = self.query.event_type.as_ref().map(|name| Term::Type(name.trim().into()));
+        let term = by_type.or(by_endpoint).filter(|_| self.query.event_id.is_none());
         let steps = self.engine.log_with(self.project, window, term).map_ok(|passage| {
             let mut end =
                 Seen { position: DeliveryId::first_of(passage.position()).bare(), found: None, cost: 1 };

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Endpoint;
 use crate::access::{Access, Reads};
 use crate::delivery::State;
 use crate::engine::Engine;
@@ -15,6 +16,7 @@ use crate::error::Result;
 use crate::event::{Entry, Window};
 use crate::id::{EventId, Incarnation};
 use crate::ports::{Key, Order};
+use crate::project::Project;
 use crate::store::{Record, keys, range};
 use crate::sweep::Watch;
 use crate::time::{DAY, HOUR, Time};
@@ -79,24 +81,46 @@ impl HourCounts {
     }
 }
 
-impl Engine {
-    pub async fn endpoint_activity(&self, access: &Access<impl Reads>, id: &str) -> Result<Activity> {
-        let (project, endpoint) = (&access.project, access.project.existing_endpoint(id)?.route.endpoint);
-        let first = self.now().hour() - 23 * HOUR;
-        let unaudited = UNAUDITED / usize::from(project.shards);
-        let shards =
-            (0..project.shards).map(|shard| self.hours_of(project.incarnation, shard, first, unaudited));
-        let counted: Vec<_> = self.try_each(shards).await?.into_iter().flatten().collect();
-        let hours = (0..24).map(|hour| first + hour * HOUR).map(|hour| {
-            let own = counted
-                .iter()
-                .filter(|counts| counts.hour == hour)
-                .filter_map(|counts| counts.counts.get(&endpoint));
+struct Day {
+    first: Time,
+    counted: Vec<HourCounts>,
+}
+
+impl Day {
+    fn of(&self, endpoint: &Endpoint) -> Activity {
+        let hours = (0..24).map(|hour| self.first + hour * HOUR).map(|hour| {
+            let in_hour = self.counted.iter().filter(|counts| counts.hour == hour);
+            let own = in_hour.filter_map(|counts| counts.counts.get(&endpoint.route.endpoint));
             let [succeeded, failed, waiting] =
                 own.fold([0; 3], |sum, own| std::array::from_fn(|at| sum[at] + own[at]));
             ActivityHour { hour: hour.into(), succeeded, failed, waiting }
         });
-        Ok(Activity { hours: hours.collect() })
+        Activity { hours: hours.collect() }
+    }
+}
+
+impl Engine {
+    pub async fn endpoint_activity(&self, access: &Access<impl Reads>, id: &str) -> Result<Activity> {
+        let endpoint = access.project.existing_endpoint(id)?;
+        Ok(self.last_day(&access.project).await?.of(endpoint))
+    }
+
+    /// By endpoint id. It costs no more reads than one endpoint's.
+    pub async fn project_activity(&self, access: &Access<impl Reads>) -> Result<BTreeMap<String, Activity>> {
+        let day = self.last_day(&access.project).await?;
+        Ok(access
+            .project
+            .endpoints
+            .iter()
+            .map(|endpoint| (endpoint.id().to_owned(), day.of(endpoint)))
+            .collect())
+    }
+
+    async fn last_day(&self, project: &Project) -> Result<Day> {
+        let (first, unaudited) = (self.now().hour() - 23 * HOUR, UNAUDITED / usize::from(project.shards));
+        let shards =
+            (0..project.shards).map(|shard| self.hours_of(project.incarnation, shard, first, unaudited));
+        Ok(Day { first, counted: self.try_each(shards).await?.into_iter().flatten().collect() })
     }
 
     async fn hours_of(
