@@ -2,6 +2,7 @@
 
 mod api;
 mod backup;
+mod demo;
 mod doctor;
 mod exit;
 mod input;
@@ -43,6 +44,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch the whole story play out on this machine, with the real engine
+    Demo,
     /// Run the whole service on this machine, on SQLite
     Serve(serve::Args),
     /// Copy serve's data, even while it runs
@@ -89,6 +92,7 @@ enum Command {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Demo => demo::run().await,
         Command::Serve(args) => serve::run(args).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Publish(args) => publish::run(args).await,

@@ -9,7 +9,7 @@ use crate::input;
 pub struct Connection {
     /// The deployment's address, which may have a path
     #[arg(long, global = true, env = "HOOKSPAN_URL", hide_env_values = true, value_name = "URL")]
-    #[arg(default_value = "http://127.0.0.1:8787")]
+    #[arg(default_value = format!("http://{}", crate::serve::DEFAULT_ADDRESS))]
     api_url: String,
     /// The API key. Prefer the variable: other users can see a command's flags
     #[arg(long, global = true, env = "HOOKSPAN_API_KEY", hide_env_values = true, value_name = "KEY")]

@@ -30,7 +30,7 @@ pub struct Status {
     hosting: String,
     secret_storage: SecretStorage,
     now: Timestamp,
-    sweep_lag_seconds: Option<f64>,
+    sweep_lag_seconds: u64,
     queued: u64,
     moving_secrets: bool,
     #[serde(skip)]
@@ -89,10 +89,7 @@ impl Status {
         } else {
             (STALLED_IN_ONE_PROCESS, "read the server's log, and check that its disk has room")
         };
-        let Some(lag) = self.sweep_lag_seconds.and_then(|lag| Duration::try_from_secs_f64(lag).ok()) else {
-            let advice = format!("a new deployment's starts within a minute; after that, {advice}");
-            return Finding::ok("sweep", "has not run yet").graded(Grade::Warning, advice);
-        };
+        let lag = Duration::from_secs(self.sweep_lag_seconds);
         if lag <= limit {
             return Finding::ok("sweep", format!("is keeping up (lag {})", span_of_time(lag)));
         }
@@ -211,9 +208,9 @@ mod tests {
         let grade = |hosting: &str, sweep_lag_seconds| {
             Status { hosting: hosting.into(), sweep_lag_seconds, ..status() }.sweep().result
         };
-        assert_eq!(grade("functions", Some(100.0)), Grade::Ok);
-        assert_eq!(grade("one_process", Some(100.0)), Grade::Failed);
-        assert_eq!(grade("functions", None), Grade::Warning);
+        assert_eq!(grade("functions", 100), Grade::Ok);
+        assert_eq!(grade("one_process", 100), Grade::Failed);
+        assert_eq!(grade("functions", 181), Grade::Failed);
     }
 
     #[test]
