@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+
 from harness import Project, Receiver, Stack, eventually, hookspan_binary
 from harness.verify import verifies
 

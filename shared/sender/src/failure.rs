@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use hookspan_core::ports::Reply;
 use rustls::CertificateError;
+use rustls::pki_types::InvalidDnsNameError;
 
 use crate::guard::Refusal;
 
@@ -17,6 +18,8 @@ pub(crate) enum Failure {
     Refused(Refusal),
     #[error("the host name does not resolve: DNS has no address for it")]
     NoSuchName,
+    #[error("the host name is not a valid DNS name; check its length, dots and hyphens")]
+    InvalidName,
     #[error("the DNS lookup of the host name timed out")]
     DnsTimeout,
     #[error("the DNS lookup of the host name failed")]
@@ -71,6 +74,8 @@ impl Failure {
             Self::of_http(error)
         } else if let Some(error) = cause.downcast_ref::<rustls::Error>() {
             connecting.then(|| Self::of_tls(error))
+        } else if cause.is::<InvalidDnsNameError>() {
+            Some(Self::InvalidName)
         } else {
             cause.downcast_ref().copied()
         }

@@ -77,6 +77,14 @@ async fn each_kind_of_dns_failure_is_named_and_none_sticks() {
 }
 
 #[tokio::test]
+async fn a_name_that_dns_cannot_hold_is_named() {
+    let rig = Rig::new().await;
+    for host in [&"x".repeat(64), "a..b", "-a"] {
+        assert_failed(rig.send(&format!("https://{host}.test/")).await, "not a valid DNS name");
+    }
+}
+
+#[tokio::test]
 async fn hanging_lookups_hold_up_no_other() {
     let (rig, receiver) = (Rig::new().await, Receiver::answering(OK).await);
     rig.names.point("healthy.test", &[1]);
