@@ -70,8 +70,8 @@ impl Engine {
             synced: store.with(Durability::Synced),
             store,
             event_ids: EventIds::default(),
-            projects: Leased::new(&ports, timing.lease),
-            event_types: Leased::new(&ports, timing.lease),
+            projects: Leased::varying(&ports, move |project: &Arc<Snapshot>| project.lease(&timing)),
+            event_types: Leased::new(&ports, timing.long_lease),
             keys: key::Known::new(&ports, &settings),
             secrets: secret::Known::default(),
             watched: Cache::new(REMEMBERED),
@@ -126,9 +126,9 @@ impl Engine {
     }
 
     /// Returns once no other process can be using what it read before a change.
-    pub(crate) async fn outlast_leases(&self) {
+    pub(crate) async fn outlast(&self, lease: Duration) {
         if !self.timing.one_process {
-            tokio::time::sleep(self.timing.lease + Duration::from_millis(10)).await;
+            tokio::time::sleep(lease + Duration::from_millis(10)).await;
         }
     }
 

@@ -11,10 +11,14 @@ pub const TABLE_CALL: Duration = Duration::from_secs(3);
 /// The most that two functions' clocks differ by.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
 pub(crate) struct Timing {
     pub one_process: bool,
-    /// How long a project or event type is used without reading it again.
+    /// How long a project is used without reading it again.
     pub lease: Duration,
+    /// The same for an event type or a very busy project. Hundreds of functions read that one item, and the
+    /// table serves 3,000 reads of it a second.
+    pub long_lease: Duration,
     /// An event's write starts within this of its id's time, or not at all.
     pub write_deadline: Duration,
     /// After this, an event that is not in the table never will be.
@@ -38,6 +42,7 @@ impl Timing {
         let functions = Self {
             one_process: false,
             lease: Duration::from_millis(200),
+            long_lease: Duration::from_millis(900),
             write_deadline: 3 * SECOND,
             settled_after: 3 * SECOND + TABLE_CALL + CLOCK_SKEW * 2,
             unclaimed_for: settings.repair_after.saturating_sub(claim),
@@ -53,6 +58,7 @@ impl Timing {
             Hosting::OneProcess => Self {
                 one_process: true,
                 lease: 60 * SECOND,
+                long_lease: 60 * SECOND,
                 write_deadline: DAY,
                 settled_after: Duration::ZERO,
                 audit_every: settings.repair_after.min(10 * SECOND),

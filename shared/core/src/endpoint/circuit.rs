@@ -272,7 +272,7 @@ impl Engine {
             Ok(true)
         });
         let resumed = change.await?.ok_or_else(|| Error::not_found("endpoint", &route.endpoint_id))?;
-        self.outlast_leases().await;
+        self.outlast_leases(project).await;
         Ok(resumed)
     }
 }

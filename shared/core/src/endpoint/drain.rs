@@ -122,6 +122,7 @@ impl Engine {
         if covers(observed.recent.lock().drained_until) {
             return Ok(());
         }
+        let began = self.now();
         let until = match self.store.get::<Drain>(&key).await? {
             Some(drain) if covers(drain.until) => drain.until,
             ending => {
@@ -134,7 +135,8 @@ impl Engine {
                 until
             }
         };
-        observed.recent.lock().drained_until = until;
+        // A change to the endpoint starts the drain anew, which may end a longer look sooner.
+        observed.recent.lock().drained_until = until.min(began + LOOKS_FOR);
         Ok(())
     }
 

@@ -83,7 +83,7 @@ impl Engine {
         let now = self.now();
         let slow_share = {
             let mut recent = observed.recent.lock();
-            recent.hanging(now);
+            recent.hanging(self.settings.delivery_timeout, now);
             recent.slow_share
         };
         if endpoint.condition.is_slow() || slow_share < SLOW_SHARE {

@@ -58,6 +58,10 @@ impl Engine {
         endpoint.secret = self.store_secrets(&endpoint.route, &secrets, None).await?;
 
         let made = self.change_project(project, |current, change| {
+            // If an earlier try was made after all, a refusal here would delete a secret that is in use.
+            if current.endpoint_at(&endpoint.route).is_some() {
+                return Ok(None);
+            }
             self.check_room(current, endpoint.id())?;
             change.put(&endpoint);
             Ok(Some(()))
@@ -68,7 +72,7 @@ impl Engine {
             }
             return Err(error);
         }
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         access.audit("endpoint.create", endpoint.id());
         let secret = Some(secrets.view(endpoint.scheme, self.now())?.secret);
         Ok(EndpointView { secret, ..endpoint.view(&access.permit.caller) })
@@ -127,7 +131,7 @@ impl Engine {
             Ok(true)
         });
         let changed = changed.await?.ok_or_else(|| Error::not_found("endpoint", id))?;
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         access.audit("endpoint.update", id);
         Ok(changed.view(&access.permit.caller))
     }
@@ -145,7 +149,7 @@ impl Engine {
             Ok(Some(endpoint.secret.clone()))
         });
         let secret = deleted.await?.ok_or_else(|| Error::not_found("endpoint", id))?;
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         self.retire_secrets(route, &secret, None).await;
         access.audit("endpoint.delete", id);
         Ok(())

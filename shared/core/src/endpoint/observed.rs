@@ -33,7 +33,8 @@ pub(crate) struct Recent {
     pub quick_in_a_row: u32,
     /// The last time that a slow request was seen, hanging or ended.
     pub slow_at: Time,
-    pub latency: Option<Duration>,
+    latency: Option<Duration>,
+    ended_at: Time,
     pub success_at: Time,
     pub success_reported_at: Time,
     /// The events of failures that are not reported yet, and whether each was a first attempt.
@@ -43,19 +44,31 @@ pub(crate) struct Recent {
 }
 
 impl Recent {
-    pub fn hanging(&mut self, now: Time) {
+    /// Until it ends, a request that hangs is taken to last the whole `timeout`.
+    pub fn hanging(&mut self, timeout: Duration, now: Time) {
+        self.sample(timeout);
         self.count(1.0);
         (self.slow_at, self.quick_in_a_row) = (now, 0);
     }
 
     pub fn ended(&mut self, took: Duration, now: Time) {
-        self.latency = Some(self.latency.map_or(took, |latency| (latency * 7 + took) / 8));
+        self.sample(took);
+        self.ended_at = now;
         if took < SLOW {
             self.count(0.0);
             self.quick_in_a_row = self.quick_in_a_row.saturating_add(1);
         } else {
             (self.slow_at, self.quick_in_a_row) = (now, 0);
         }
+    }
+
+    /// `None` if no request has ended since then.
+    pub fn latency_since(&self, since: Time) -> Option<Duration> {
+        self.latency.filter(|_| self.ended_at > since)
+    }
+
+    fn sample(&mut self, took: Duration) {
+        self.latency = Some(self.latency.map_or(took, |latency| (latency * 7 + took) / 8));
     }
 
     fn count(&mut self, slow: f64) {

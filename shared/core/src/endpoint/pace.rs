@@ -85,11 +85,11 @@ impl Engine {
     /// Requests a second, or `None` for as many as there are.
     pub(super) fn rate(&self, project: &Snapshot, endpoint: &Endpoint, pulse: Option<&Pulse>) -> Option<f64> {
         // No process sees the others' open requests, so a cap on them is kept as a rate.
-        let slow = endpoint.condition.is_slow().then(|| {
+        let slow = endpoint.condition.slow_since.map(|since| {
             let sharing = project.endpoints.iter().filter(|other| other.condition.is_slow()).count();
             let open = (PROJECT_REQUESTS / sharing.max(1)).clamp(1, ENDPOINT_REQUESTS);
-            let latency = self.observed(&endpoint.route).recent.lock().latency;
-            open as f64 / latency.unwrap_or(self.settings.delivery_timeout).max(SLOW).as_secs_f64()
+            let latency = self.observed(&endpoint.route).recent.lock().latency_since(since);
+            open as f64 / latency.unwrap_or(self.settings.delivery_timeout).max(SLOW / 4).as_secs_f64()
         });
         let ramp = Pulse::ramp(pulse).filter(|_| endpoint.condition.ramping);
         [endpoint.rate_limit, slow, ramp].into_iter().flatten().min_by(f64::total_cmp)

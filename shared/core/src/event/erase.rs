@@ -21,7 +21,10 @@ impl Engine {
             let erased = |row: Option<&Delivery>| Some(row.unwrap_or(&known).clone().erased());
             self.edit_delivery(self.delivery_row(project, known.id()).await?, erased).await
         };
-        self.try_each(self.deliveries_of(project, &entry).into_iter().map(erase)).await?;
+        let mut deliveries = self.deliveries_of(project, &entry);
+        // Rows that are past retention are not shown, but still hold responses.
+        deliveries.extend(entry.rows.iter().filter(|row| !self.is_row_retained(row)).cloned());
+        self.try_each(deliveries.into_iter().map(erase)).await?;
         self.delete_attachments(&entry.event).await?;
         self.leave_tombstone(&entry.event).await?;
         access.audit("event.erase", id);

@@ -10,6 +10,7 @@ mod publish;
 mod retention;
 mod search;
 mod span;
+mod trim;
 mod view;
 
 use std::fmt;
@@ -25,6 +26,7 @@ pub(crate) use publish::Draft;
 pub use publish::{Accepted, AcceptedDelivery, NewEvent, TestEvent};
 pub use search::{EventQuery, FeedQuery};
 pub(crate) use span::{Passage, Span, Term};
+pub(crate) use trim::Trim;
 pub use view::{EventDelivery, EventView, Skipped};
 
 use crate::endpoint::{SkipReason, default_id};

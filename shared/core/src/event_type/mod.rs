@@ -79,7 +79,7 @@ impl Engine {
         self.event_types.forget(name).await;
         written?;
         if !new {
-            self.outlast_leases().await;
+            self.outlast(self.timing.long_lease).await;
         }
         permit.audit("event_type.put", None, name);
         Ok((event_type, new))
@@ -95,7 +95,7 @@ impl Engine {
         let deleted = self.synced.delete(found.key(), Expect::Anything).await;
         self.event_types.forget(name).await;
         deleted?;
-        self.outlast_leases().await;
+        self.outlast(self.timing.long_lease).await;
         permit.audit("event_type.delete", None, name);
         Ok(())
     }

@@ -152,7 +152,7 @@ impl Engine {
             Ok(Some(()))
         })
         .await?;
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         access.audit("portal_link.revoke_all", access.project_id());
         Ok(())
     }

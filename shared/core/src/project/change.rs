@@ -79,6 +79,15 @@ impl Engine {
         Err(contended(&key))
     }
 
+    /// Returns once no other process can be using what it read of the project before a change.
+    pub(crate) async fn outlast_leases(&self, known: &Project) {
+        if !self.timing.one_process {
+            // It may have been spread since it was `known`, which makes its lease longer.
+            let current = self.project_as(&known.id, known.incarnation).await.ok().flatten();
+            self.outlast(current.map_or(self.timing.long_lease, |current| current.lease(&self.timing))).await;
+        }
+    }
+
     /// Makes the event's first attempts read their rows, which they otherwise do without.
     pub(crate) async fn require_claims(&self, project: &Project, event: EventId) -> Result<()> {
         if self.now() > event.time() + self.settings.repair_after {
@@ -89,7 +98,7 @@ impl Engine {
             Ok((current.claim_until < event.time()).then_some(()))
         })
         .await?;
-        self.outlast_leases().await;
+        self.outlast_leases(project).await;
         Ok(())
     }
 

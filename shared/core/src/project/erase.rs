@@ -70,7 +70,7 @@ impl Engine {
             Ok(Some(()))
         })
         .await?;
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         access.audit("project.delete", access.project_id());
         Ok(())
     }

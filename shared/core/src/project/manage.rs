@@ -98,7 +98,7 @@ impl Engine {
             Ok(Some(change.project.view()))
         });
         let changed = changed.await?.unwrap_or_else(|| access.project.view());
-        self.outlast_leases().await;
+        self.outlast_leases(&access.project).await;
         access.audit("project.update", access.project_id());
         Ok(changed)
     }

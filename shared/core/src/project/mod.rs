@@ -7,6 +7,7 @@ mod manage;
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -24,9 +25,13 @@ use crate::ports::{Expect, Index, Key, Listing};
 use crate::store::{Put, Record, Stored, keys, range};
 use crate::text;
 use crate::time::Time;
+use crate::timing::Timing;
 
 /// The reserved project, through which the operator is told about the others.
 pub const OPERATOR_PROJECT: &str = "hookspan";
+
+/// A project has so many shards once it has had some 2,000 events a second.
+const VERY_BUSY_SHARDS: u8 = 16;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Project {
@@ -55,6 +60,10 @@ impl Record for Project {
 impl Project {
     pub fn is_operator(&self) -> bool {
         self.id == OPERATOR_PROJECT
+    }
+
+    pub fn lease(&self, timing: &Timing) -> Duration {
+        if self.shards >= VERY_BUSY_SHARDS { timing.long_lease } else { timing.lease }
     }
 }
 

@@ -66,7 +66,7 @@ impl Engine {
             let secret = self.new_secret(endpoint.scheme, rotation.secret.clone())?;
             let rotated = self.read_secrets(endpoint).await?.rotated(secret, overlap, self.now())?;
             if self.replace_secrets(project, endpoint, &rotated).await? {
-                self.outlast_leases().await;
+                self.outlast_leases(&access.project).await;
                 access.audit("secret.rotate", id);
                 return rotated.view(endpoint.scheme, self.now());
             }

@@ -131,6 +131,10 @@ pub fn secret_move() -> Key {
     alone("move".to_owned())
 }
 
+pub fn trim() -> Key {
+    alone("trim".to_owned())
+}
+
 pub fn sync_mark() -> Key {
     alone("sync".to_owned())
 }

@@ -17,12 +17,20 @@ pub struct Leased<V> {
     entries: Cache<String, (Time, V)>,
     loading: Locks<String>,
     clock: Arc<dyn Clock>,
-    lease: Duration,
+    lease: Box<dyn Fn(&V) -> Duration + Send + Sync>,
 }
+
+/// Gives the time after which an entry with that lease must have been read.
+type Since<'a> = &'a (dyn Fn(Duration) -> Time + Sync);
 
 impl<V: Clone> Leased<V> {
     pub fn new(ports: &Ports, lease: Duration) -> Self {
-        Self { entries: Cache::new(REMEMBERED), loading: Locks::default(), clock: ports.clock.clone(), lease }
+        Self::varying(ports, move |_| lease)
+    }
+
+    pub fn varying(ports: &Ports, lease: impl Fn(&V) -> Duration + Send + Sync + 'static) -> Self {
+        let (entries, clock) = (Cache::new(REMEMBERED), ports.clock.clone());
+        Self { entries, loading: Locks::default(), clock, lease: Box::new(lease) }
     }
 
     /// `load` is given the entry whose lease has ended, if there is one. Absence is never cached.
@@ -31,9 +39,10 @@ impl<V: Clone> Leased<V> {
         F: Future<Output = Result<Option<V>>>,
     {
         let now = self.clock.now();
-        match self.read_since(key, now - self.lease) {
+        let since = |lease| now - lease;
+        match self.read_since(key, &since) {
             Some(value) => Ok(Some(value)),
-            None => Box::pin(self.load(key, now - self.lease, load)).await,
+            None => Box::pin(self.load(key, &since, load)).await,
         }
     }
 
@@ -42,7 +51,8 @@ impl<V: Clone> Leased<V> {
     where
         F: Future<Output = Result<Option<V>>>,
     {
-        Box::pin(self.load(key, self.clock.now(), load)).await
+        let now = self.clock.now();
+        Box::pin(self.load(key, &|_| now, load)).await
     }
 
     /// Waits for a load that is under way, which may have read the old value.
@@ -51,13 +61,19 @@ impl<V: Clone> Leased<V> {
         self.entries.remove(key);
     }
 
-    fn read_since(&self, key: &str, since: Time) -> Option<V> {
+    fn read_since(&self, key: &str, since: Since<'_>) -> Option<V> {
         let (read_at, value) = self.entries.get(key)?;
+        let lease = (self.lease)(&value);
         // An entry from the future means that the clock was set back.
-        (read_at > since && read_at <= since + self.lease * 2).then_some(value)
+        (read_at > since(lease) && read_at <= since(lease) + lease * 2).then_some(value)
     }
 
-    async fn load<F>(&self, key: &str, since: Time, load: impl FnOnce(Option<V>) -> F) -> Result<Option<V>>
+    async fn load<F>(
+        &self,
+        key: &str,
+        since: Since<'_>,
+        load: impl FnOnce(Option<V>) -> F,
+    ) -> Result<Option<V>>
     where
         F: Future<Output = Result<Option<V>>>,
     {

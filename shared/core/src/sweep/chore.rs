@@ -8,6 +8,7 @@ use super::Watch;
 use crate::endpoint::Drain;
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::event::Trim;
 use crate::id::Incarnation;
 use crate::job::Job;
 use crate::message::{Message, Wake};
@@ -76,6 +77,7 @@ impl Engine {
             "summary" => Box::pin(self.run::<DeadLetterSummary>(item, call)).await,
             "erasure" => Box::pin(self.run::<Erasure>(item, call)).await,
             "discard" => Box::pin(self.run::<Discard>(item, call)).await,
+            "trim" => Box::pin(self.run::<Trim>(item, call)).await,
             "move" => Box::pin(self.run::<SecretMove>(item, call)).await,
             _ => Err(unreadable(&item.key, "it is due, and is no chore that this release knows")),
         }

@@ -56,6 +56,7 @@ impl Engine {
     /// Returns as soon as nothing is due, or soon after the deadline.
     pub async fn sweep(&self, deadline: Time) -> Result<Swept> {
         self.tolerate("check where secrets are stored", self.follow_secret_storage().await);
+        self.tolerate("check the retention", self.follow_retention().await);
         let mut swept = self.pass(self.now(), deadline).await?;
         self.metrics.add(Counter::Sweeps, swept.finished.into());
         if !self.timing.one_process {
