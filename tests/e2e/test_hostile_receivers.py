@@ -52,8 +52,9 @@ def test_a_refused_connection_is_retried(project):
 
 
 def test_a_name_that_does_not_resolve_is_retried(project):
-    # No DNS query can hold a label this long, so the look-up fails without leaving the machine.
-    project.add_endpoint(f"https://{'x' * 64}.invalid/")
+    # The resolver answers for `invalid.` itself (RFC 6761), and the last dot keeps search domains out, so no
+    # query leaves the process.
+    project.add_endpoint("https://nothing.invalid./")
     assert_retried_because(project, "resolve|DNS")
 
 

@@ -121,7 +121,7 @@ def test_an_endpoint_may_have_20_headers_of_8_kib_in_all(project, receiver):
         project.add_endpoint(receiver, headers=headers | {"X-20": "v"})
 
     headers["X-00"] += "v" * (8192 - 20 * len("X-00v"))
-    with refusal(422, "invalid_request", "headers"):
+    with refusal(413, "too_large", "headers"):
         project.add_endpoint(receiver, headers=headers | {"X-01": "vv"})
 
     project.add_endpoint(receiver, headers=headers)

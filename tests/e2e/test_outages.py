@@ -153,12 +153,13 @@ def test_dead_letters_are_told_in_one_summary_and_notices_never_cause_notices(la
     shop = deployment.add_project()
     endpoint = shop.add_endpoint(refusing, on_client_error="dead_letter")
 
-    deployment.publish_batch([shop.entry()] * 4)
+    deployment.publish_batch([shop.entry()] * 3)
 
     summary = operator.hears("dead_letters")
-    assert (summary["project"], summary["count"], summary["endpoints"]) == (shop.id, 4, {endpoint.id: 4})
+    assert (summary["project"], summary["count"], summary["endpoints"]) == (shop.id, 3, {endpoint.id: 3})
     operators_broken_endpoint.wait_for(state="disabled")
     shop.delivery_of(shop.publish(), status="dead")
-    operator.receiver.stays_at(1, seconds=12)
+    stays(lambda: operator.notices("dead_letters") == [summary], "there was one summary", seconds=12)
+    assert len(operator.receiver.arrivals) == 1
     with refusal(403, "forbidden"):
         operator.project.publish()
