@@ -74,7 +74,7 @@ class Api:
         reply = _HTTP.request(method, self.url + path, headers=headers, **options)
         if reply.is_error:
             _check_problem(reply)
-        elif reply.headers.get("content-type") == "application/json":
+        elif reply.content and reply.headers.get("content-type") == "application/json":
             leaks.remember_from(reply.json())
         return reply
 
