@@ -1,4 +1,7 @@
-"""A shorter retention applies to what is already stored. Functions keep every copy for two days, too long to test."""
+"""A shorter retention applies to what is already stored.
+
+Functions keep every copy for two days, so only `serve` can show it.
+"""
 
 import pytest
 
