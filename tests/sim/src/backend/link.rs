@@ -1,0 +1,182 @@
+//! One process's way to the back end. Every call takes time and can go wrong, and the process can end at any.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use hookspan_core::Engine;
+use hookspan_core::ports::{PortError, PortResult, Ports};
+use hookspan_core::settings::Hosting;
+use hookspan_core::time::millis;
+use hookspan_core::timing::TABLE_CALL;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use crate::fault::Fault;
+use crate::world::World;
+
+/// How long the SDK waits before it sends a request again.
+const TRY_TIMEOUT: Duration = Duration::from_millis(1400);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Ingest,
+    Api,
+    Intake,
+    Dispatch,
+    Sweep,
+    Serve,
+    /// The simulator's own reader, whose calls are instant and never fail.
+    Inspector,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Service {
+    Table,
+    Other,
+}
+
+pub struct Link {
+    pub(super) world: Arc<World>,
+    pub(super) role: Role,
+    /// How far its clock is ahead of the slowest possible one.
+    pub(super) ahead: Duration,
+    ended: AtomicBool,
+    ending: Notify,
+}
+
+impl Link {
+    pub fn start(world: &Arc<World>, role: Role, hosting: Hosting) -> (Arc<Self>, Engine) {
+        let ahead = world.plan.skew * world.below(3) as u32 / 2;
+        let link =
+            Arc::new(Self { world: world.clone(), role, ahead, ended: false.into(), ending: Notify::new() });
+        let ports = Ports {
+            table: link.clone(),
+            queue: link.clone(),
+            vault: link.clone(),
+            sender: link.clone(),
+            clock: link.clone(),
+            random: link.clone(),
+        };
+        (link, Engine::new(ports, world.plan.settings.clone(), hosting))
+    }
+
+    /// `None` if the process ends first, in which case the work is dropped where it stands.
+    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let ending = pin!(self.ending.notified());
+        if self.has_ended() {
+            return None;
+        }
+        match select(ending, Box::pin(work)).await {
+            Either::Right((output, _)) if !self.has_ended() => Some(output),
+            _ => None,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended.load(Relaxed)
+    }
+
+    pub fn end(&self) {
+        self.ended.store(true, Relaxed);
+        self.ending.notify_waiters();
+    }
+
+    pub(super) fn strikes(&self, fault: Fault) -> bool {
+        self.role != Role::Inspector && self.world.strikes(fault)
+    }
+
+    /// Never returns if the process ends here, or has ended.
+    pub(super) async fn may_crash(&self) {
+        if self.has_ended() || self.strikes(Fault::Crash) {
+            self.end();
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// The time to the service and the time back, which together are at most `most`.
+    fn latency(&self, writes: bool, most: Duration) -> (Duration, Duration) {
+        let world = &self.world;
+        if self.strikes(Fault::Slow) {
+            let whole = world.millis(millis(most) / 10, millis(most));
+            let there = world.pick(&[Duration::ZERO, whole / 2, whole]);
+            return (there, whole - there);
+        }
+        match (self.role, writes) {
+            (Role::Inspector, _) | (Role::Serve, false) => Default::default(),
+            (Role::Serve, true) => (world.millis(1, 2), Duration::ZERO),
+            (_, false) => (Duration::ZERO, world.millis(2, 6)),
+            (_, true) => (world.millis(1, 6), world.millis(0, 3)),
+        }
+    }
+
+    async fn refusal(&self, service: Service) -> PortResult<()> {
+        let out = self.world.now() < *self.world.outage_until.lock();
+        let out = out && service == Service::Table && self.role != Role::Inspector;
+        if out {
+            self.world.note(Fault::Outage);
+        }
+        if out || self.strikes(Fault::Throttle) {
+            sleep(self.world.millis(5, 1000)).await;
+            return Err(PortError::Throttled("too many requests".into()));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn read<T>(&self, service: Service, read: impl FnOnce(&World) -> T) -> PortResult<T> {
+        self.may_crash().await;
+        self.refusal(service).await?;
+        let (there, back) = self.latency(false, TABLE_CALL);
+        pause(there).await;
+        let found = read(&self.world);
+        pause(back).await;
+        Ok(found)
+    }
+
+    /// The whole call ends within `limit`. `resendable` says that a second try has its effect again.
+    pub(super) async fn write<T>(
+        &self,
+        service: Service,
+        (limit, resendable): (Duration, bool),
+        effect: impl Fn(&World) -> T + Send + 'static,
+    ) -> PortResult<T> {
+        self.may_crash().await;
+        self.refusal(service).await?;
+        let (there, back) = self.latency(true, limit);
+        if self.role != Role::Serve && self.strikes(Fault::Crash) {
+            // The request has left, and lands although its sender is gone.
+            let (world, lands_in) = (self.world.clone(), self.world.up_to(limit));
+            tokio::spawn(async move {
+                sleep(lands_in).await;
+                effect(&world);
+            });
+            self.end();
+            return std::future::pending().await;
+        }
+        pause(there).await;
+        if self.has_ended() {
+            return std::future::pending().await;
+        }
+        let mut result = effect(&self.world);
+        if self.strikes(Fault::LostReply) {
+            sleep(self.world.up_to(limit - there)).await;
+            let errors: [fn(String) -> PortError; 2] = [PortError::Unavailable, PortError::Throttled];
+            return Err(self.world.pick(&errors)("timed out".into()));
+        }
+        if resendable && there + back + TRY_TIMEOUT < limit && self.strikes(Fault::Resend) {
+            sleep(TRY_TIMEOUT).await;
+            result = effect(&self.world);
+        }
+        pause(back).await;
+        self.may_crash().await;
+        Ok(result)
+    }
+}
+
+async fn pause(duration: Duration) {
+    if !duration.is_zero() {
+        sleep(duration).await;
+    }
+}

@@ -1,0 +1,86 @@
+//! `hookspan serve`: one process, whose queues end with it.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::future::{join3, select};
+use hookspan_core::Engine;
+use hookspan_core::id::Incarnation;
+use hookspan_core::message::Message;
+use hookspan_core::settings::Hosting;
+use hookspan_core::time::{DAY, SECOND};
+use hookspan_core::turns::{Caps, Turns};
+
+use super::{Deployment, Process};
+use crate::backend::{Lane, Link, Role};
+use crate::fault::Fault;
+
+const CAPS: Caps = Caps { first: 4, endpoint: 256, project: 1024, total: 2048 };
+const SWEEP_FOR: Duration = Duration::from_secs(3);
+
+impl Deployment {
+    pub(super) async fn keep_serving(self: Rc<Self>) {
+        let world = &self.world;
+        loop {
+            let process = Link::start(world, Role::Serve, Hosting::OneProcess);
+            self.ready.borrow_mut()[Role::Serve as usize] = vec![process.clone()];
+            let (link, engine) = &process;
+            link.run(join3(self.dispatch(&process), self.sweep(engine), engine.recover())).await;
+            world.queues.purge_work();
+            if world.strikes(Fault::PowerCut) {
+                world.table.lock().cut_power(|unsynced| world.below(unsynced + 1), world.now());
+            }
+            tokio::time::sleep(world.millis(50, 5000)).await;
+            world.note(Fault::Crash);
+        }
+    }
+
+    async fn dispatch(self: &Rc<Self>, process: &Process) {
+        let (world, queues) = (&self.world, &self.world.queues);
+        let (turns, lanes) = (Rc::new(RefCell::new(Turns::new(CAPS))), [Lane::Deliveries, Lane::Retries]);
+        loop {
+            // A message in memory stays hidden until it is settled.
+            for receipt in
+                lanes.into_iter().flat_map(|lane| queues.receive(lane, usize::MAX, DAY, world.now()))
+            {
+                let Some(received) = self.open(&receipt) else { continue };
+                let endpoint = match &received.message {
+                    Message::Delivery(task) => task.route.endpoint,
+                    Message::Wake(_) => Incarnation(0),
+                };
+                turns.borrow_mut().push(received.message.project(), endpoint, (receipt, received));
+            }
+            for (turn, (receipt, received)) in std::iter::from_fn(|| turns.borrow_mut().start()) {
+                let ((link, engine), turns, began) = (process.clone(), turns.clone(), world.now());
+                self.spawn(|deployment| async move {
+                    if let Some(dispatched) = link.run(engine.dispatch(received, None)).await {
+                        turns.borrow_mut().finish(
+                            turn,
+                            deployment.world.now().since(began),
+                            dispatched.contact,
+                        );
+                        deployment.settle(&receipt, dispatched.verdict);
+                    }
+                });
+            }
+            let [first, second] = lanes.map(|lane| {
+                let queue = queues.at(lane, world.now());
+                let next = if queue.can_receive() { Some(world.now()) } else { queue.next_visible() };
+                world.wait(queues.changed(lane), next)
+            });
+            select(pin!(first), pin!(second)).await;
+        }
+    }
+
+    async fn sweep(&self, engine: &Engine) {
+        loop {
+            let began = engine.now();
+            if engine.sweep(began + SWEEP_FOR).await.is_ok_and(|swept| swept.finished) {
+                self.world.table.lock().purge(began);
+            }
+            self.next_sweep(SECOND).await;
+        }
+    }
+}
