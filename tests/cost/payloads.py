@@ -3,9 +3,11 @@
 import base64
 import uuid
 from collections.abc import Callable
+from datetime import UTC, datetime
 from random import Random
 from typing import Any
 
+from clock import START
 from function import compact
 
 Payloads = Callable[[Random, int], Any]
@@ -39,7 +41,7 @@ def payment(random: Random, size: int) -> Any:
         "amount": f"{random.uniform(1, 9999):.2f}",
         "fee": f"{random.uniform(0, 9):.6f}",
         "currency": random.choice(("USDC", "EURC")),
-        "created_at": f"2027-01-15T{random.randint(10, 23)}:{random.randint(10, 59)}:{random.uniform(10, 59):.3f}Z",
+        "created_at": datetime.fromtimestamp(START + random.uniform(0, 1e6), UTC).isoformat(),
         "customer": {
             "id": token("cus_"),
             "name": f"{name} {random.choice(NAMES)}",

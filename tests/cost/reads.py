@@ -9,7 +9,7 @@ from payloads import Events, payment
 from report import print_table
 from rig import Rig
 
-LOG_LENGTHS = (3000, 9000)
+LOG_LENGTHS = (2500, 7500)
 DEAD_LETTERS = 60
 RARE_TYPE = "refund.issued"
 # Every request also reads its key and its project, unless it has them from a moment ago.
