@@ -1,0 +1,81 @@
+"""What a release stored opens whole in this one.
+
+Each folder under `stored` was written by the release that introduced its format, and never changes.
+`facts.json` holds what the API answered then. The keys and secrets were made for it, and guard nothing.
+"""
+
+import base64
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import Project, eventually, refusal, stays
+from harness.stack import aws
+from harness.verify import verifies
+
+SAMPLES = sorted((Path(__file__).parent / "stored").iterdir())
+# The samples were stored for this long, and a shorter time would delete them.
+RETENTION = "3650d"
+
+pytestmark = [pytest.mark.waits, pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)]
+
+
+def load(file):
+    return json.loads(file.read_text())
+
+
+def check(deployment, facts, add_receiver):
+    api = deployment.api.with_key(facts["admin_key"])
+    project = Project(api, deployment.publisher.with_key(facts["publish_key"]), "acme")
+    for path, then in facts["replies"].items():
+        now = api.get(path)
+        assert {field: now[field] for field in then} == then, path
+    assert [event["id"] for event in project.every("/events", tag="pay_1")] == [facts["settled"]["id"]]
+    assert [delivery["id"] for delivery in project.every("/deliveries", status="dead")] == [facts["dead"]]
+
+    assert project.publish(facts["payload"].encode(), key="order-1") == facts["settled"]
+    with refusal(409, "idempotency_conflict"):
+        project.publish("another", key="order-1")
+
+    receiver = add_receiver()
+    project.patch("/endpoints/paused", url=receiver.url, state="active")
+    for owed in facts["owed"]:
+        arrival = receiver.gets(owed["event"])
+        assert arrival.body == owed["payload"].encode()
+        assert verifies(arrival, facts["secret"], "timestamp-body", "X-Acme-Signature")
+
+    project.patch("/endpoints/broken", url=receiver.url)
+    project.post(f"/deliveries/{facts['dead']}/replay")
+    project.wait_for(f"/deliveries/{facts['dead']}", status="succeeded")
+    eventually(lambda: api.get("/v1/status")["sweep_lag_seconds"] < 60, "all that was due to be done")
+    assert [line for line in deployment.log_lines() if line.get("level") == "ERROR"] == []
+
+
+@pytest.mark.serve_only
+def test_a_data_folder_opens(sample, unstarted, add_receiver):
+    shutil.copytree(sample / "serve/data", unstarted.data)
+    unstarted.settings["retention"] = RETENTION
+    unstarted.start()
+
+    check(unstarted, load(sample / "serve/facts.json"), add_receiver)
+
+
+@pytest.mark.stack_only
+def test_items_secrets_and_messages_open(sample, launch, add_receiver):
+    stack = launch(retention=RETENTION)
+    prefix = stack.outputs["SecretPrefix"].rstrip("/")
+    for secret in load(sample / "aws/secrets.json"):
+        name = f"{prefix}/{secret.pop('Name')}"
+        aws("secretsmanager").create_secret(Name=name)
+        aws("secretsmanager").put_secret_value(SecretId=name, **secret)
+    for item in load(sample / "aws/items.json"):
+        binary = {name: {"B": base64.b64decode(value["B"])} for name, value in item.items() if "B" in value}
+        aws("dynamodb").put_item(TableName=stack.outputs["TableName"], Item=item | binary)
+    stack.enqueue("Deliveries", *load(sample / "aws/messages.json"))
+
+    check(stack, load(sample / "aws/facts.json"), add_receiver)
+
+    eventually(lambda: stack.depth("Deliveries", ["", "NotVisible"]) == 0, "the messages to be handled")
+    stays(lambda: stack.depth("Faults") == 0, "every message was understood")
