@@ -1,0 +1,10 @@
+pub mod catalogue;
+pub mod deliveries;
+pub mod delivery;
+pub mod endpoint;
+pub mod endpoints;
+pub mod events;
+pub mod operator;
+pub mod replays;
+mod search;
+pub mod sign_in;

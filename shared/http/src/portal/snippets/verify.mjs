@@ -1,0 +1,1 @@
+../../../../../examples/node-receiver/verify.mjs

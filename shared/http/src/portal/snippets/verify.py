@@ -1,0 +1,1 @@
+../../../../../examples/python-receiver/verify.py
