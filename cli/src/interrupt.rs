@@ -1,12 +1,12 @@
 //! Being asked to stop.
 
+use tokio::signal::unix::{SignalKind, signal};
+
 use crate::exit::{Exit, Failure};
 
 /// Ends at Ctrl-C or SIGTERM. Signals count from this call on, not from the first poll, so a caller can
 /// make something that it must clean up before it starts to wait.
-#[cfg(unix)]
 pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {
@@ -16,11 +16,14 @@ pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-#[cfg(windows)]
-pub fn requested() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+/// As `requested`, and also when the terminal is closed: for a command that lives in one and must clean up.
+pub fn requested_or_hung_up() -> std::io::Result<impl Future<Output = ()>> {
+    let (requested, mut hang_up) = (requested()?, signal(SignalKind::hangup())?);
     Ok(async move {
-        interrupt.recv().await;
+        tokio::select! {
+            () = requested => {}
+            _ = hang_up.recv() => {}
+        }
     })
 }
 

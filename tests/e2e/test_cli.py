@@ -243,6 +243,14 @@ def test_listen_adds_its_endpoint_fails_on_purpose_forwards_and_cleans_up(cli, p
     assert project.every("/endpoints") == []
 
 
+def test_listen_removes_its_endpoint_when_its_terminal_closes(cli, project):
+    with cli.start("listen") as listen:
+        listen.says("Listening")
+        assert len(project.every("/endpoints")) == 1
+        listen.ends(by=signal.SIGHUP)
+    assert project.every("/endpoints") == []
+
+
 def test_listen_stands_in_for_an_endpoint(cli, project, receiver):
     receiver.close()
     endpoint = project.add_endpoint(receiver, scheme="standard-ed25519")

@@ -59,7 +59,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let interrupted = interrupt::requested()?;
+    let interrupted = interrupt::requested_or_hung_up()?;
     let secrets = args.secrets.given()?;
     let asks_for_api = args.scope.project.is_some() || args.endpoint.is_some() || args.public_url.is_some();
     if !secrets.is_empty() && !asks_for_api && args.event_types.is_empty() {
