@@ -71,7 +71,8 @@ def running(config: pytest.Config, name: str, settings: dict[str, str]) -> Itera
         deployment = Stack(run_folder() / f"{os.environ['E2E_RUN_NAME']}-{name}", settings)
     deployment.start()
     try:
-        deployment.fill_catalogue()
+        if isinstance(deployment, Serve):
+            deployment.fill_catalogue()
         yield deployment
     finally:
         deployment.close()

@@ -72,6 +72,9 @@ class Api:
             headers["content-type"] = "application/json"
         headers |= options.pop("headers", {})
         reply = _HTTP.request(method, self.url + path, headers=headers, **options)
+        # A busy emulator can miss a function's deadline. A read is safe to repeat, so it gets one more try.
+        if reply.status_code == 503 and method == "GET":
+            reply = _HTTP.request(method, self.url + path, headers=headers, **options)
         if reply.is_error:
             _check_problem(reply)
         elif reply.content and reply.headers.get("content-type") == "application/json":

@@ -36,6 +36,13 @@ def _reachable(function_url: str) -> str:
     return function_url.rstrip("/")
 
 
+@contextmanager
+def _turn(lock: Path) -> Iterator[None]:
+    with lock.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 class Stack(Deployment):
     """Several test processes may share one. They take turns through files in its folder."""
 
@@ -46,11 +53,17 @@ class Stack(Deployment):
         self._folder = folder
 
     def start(self) -> None:
-        with self._turn("deploy"):
-            done = self._folder / "deployed"
-            if not done.exists():
+        """The first process to come deploys it and fills its catalogue."""
+        with _turn(self._folder / "start.lock"):
+            first = not (self._folder / "deployed").exists()
+            if first:
                 self.deploy()
-                done.touch()
+                (self._folder / "deployed").touch()
+            self._connect()
+            if first:
+                self.fill_catalogue()
+
+    def _connect(self) -> None:
         [stack] = aws("cloudformation").describe_stacks(StackName=self.name)["Stacks"]
         self.outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
         self.url = _reachable(self.outputs["ApiUrl"])
@@ -75,8 +88,10 @@ class Stack(Deployment):
         else:
             command = ["infra/deploy-local", "deploy", self.name]
         command += parameters
-        done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        assert done.returncode == 0, done.stdout
+        # One at a time, because sam makes its bucket on first use, and to leave CPU for the emulator.
+        with _turn(self._folder.parent / "deploy.lock"):
+            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
 
     def close(self) -> None:
         self.check_logs()
@@ -137,7 +152,7 @@ class Stack(Deployment):
     def messages(self, queue: str, holding: str) -> list[Json]:
         """What has ever come to `DeadLetter` or `Faults` with that text in its body."""
         url = self._queue_url(queue)
-        with self._turn(queue), (self._folder / f"{queue}.jsonl").open("a+") as seen:
+        with _turn(self._folder / f"{queue}.lock"), (self._folder / f"{queue}.jsonl").open("a+") as seen:
             while batch := (
                 aws("sqs")
                 .receive_message(
@@ -156,9 +171,3 @@ class Stack(Deployment):
 
     def _queue_url(self, queue: str) -> str:
         return str(self.outputs[f"{queue}QueueUrl"])
-
-    @contextmanager
-    def _turn(self, at: str) -> Iterator[None]:
-        with (self._folder / f"{at}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
