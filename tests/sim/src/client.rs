@@ -6,7 +6,7 @@ use hookspan_core::time::SECOND;
 use hookspan_core::{Caller, Code, Engine, Result, json};
 use serde_json::json;
 
-use crate::backend::Role;
+use crate::backend::{Link, Role};
 use crate::hosting::{ADMIN_KEY, Deployment};
 use crate::ledger::{CANARY, Check, Project, Setup, State, TYPES};
 use crate::receiver;
@@ -54,13 +54,14 @@ impl Deployment {
             .await
     }
 
-    /// Reads with no faults, and no time passing.
+    /// Reads with no faults, nothing cached, and no time passing.
     pub async fn inspect<T>(
         &self,
         project: usize,
         read: impl AsyncFnOnce(&Engine, &Access<Read>) -> Result<T>,
     ) -> Result<T> {
-        let (engine, id) = (&self.inspector, self.project_id(project));
+        let (_, engine) = &Link::start(&self.world, Role::Inspector, self.world.plan.hosting);
+        let id = self.project_id(project);
         read(engine, &engine.enter(engine.authenticate(ADMIN_KEY).await?, &id).await?).await
     }
 

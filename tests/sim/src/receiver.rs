@@ -27,6 +27,8 @@ pub enum Behaviour {
     Picky(usize),
     /// Answers a third of requests with 429 and this `Retry-After`.
     Busy(Duration),
+    /// Answers every request so until then.
+    BusyUntil(Time, Duration),
     HangsUntil(Time),
     DeadBetween(Time, Time),
     GoneFrom(Time),
@@ -69,6 +71,10 @@ pub async fn answer(world: &World, request: &Request) -> Reply {
         Behaviour::Busy(wait) if world.odds(0.33) => {
             retry_after = Some(wait);
             status(429, retry_after)
+        }
+        Behaviour::BusyUntil(until, wait) if now < until => {
+            retry_after = Some(wait);
+            status(503, retry_after)
         }
         Behaviour::HangsUntil(until) if now < until => {
             takes = Duration::MAX;

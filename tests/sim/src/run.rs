@@ -14,7 +14,7 @@ use crate::fault::Fault;
 use crate::hosting::Deployment;
 use crate::ledger::{Check, Violation};
 use crate::plan::Plan;
-use crate::world::World;
+use crate::world::{World, together};
 
 /// The longest retry schedule, twice over for a replay, with room to spare.
 const DAYS_TO_REST: u32 = 12;
@@ -82,9 +82,13 @@ pub fn simulate<T>(
             work(&deployment).await;
             come_to_rest(&world).await;
         };
-        if tokio::time::timeout(DAYS_TO_REST * DAY, Box::pin(to_rest)).await.is_err() {
-            world.fail(Check::ComesToRest, format_args!("there is still work after {DAYS_TO_REST} days"));
-        }
+        let in_time = async {
+            if tokio::time::timeout(DAYS_TO_REST * DAY, to_rest).await.is_err() {
+                world.fail(Check::ComesToRest, format_args!("there is still work after {DAYS_TO_REST} days"));
+            }
+        };
+        // Tokio polls this future whenever any task is woken.
+        together([Box::pin(in_time)]).await;
         check_views(&deployment).await;
         (conclude(&world), measure(&world))
     })

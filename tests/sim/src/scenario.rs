@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::future::{join, join_all, join3};
+use futures::future::{join, join3};
 use hookspan_core::limits::BATCH_EVENTS;
 use hookspan_core::time::{HOUR, MINUTE, SECOND, Time};
 
@@ -14,14 +14,14 @@ use crate::ledger::{Endpoint, ON_TIME, Publication, Setup};
 use crate::plan::{CONCURRENCY_1000, Plan};
 use crate::receiver::Behaviour;
 use crate::run::simulate;
-use crate::world::{START, World};
+use crate::world::{START, World, together};
 
 const MOST_PARKED: usize = 5000;
 
 /// The figures, as an error if a bound or a check was broken.
 pub type Verdict = Result<String, String>;
 
-fn play(
+pub fn play(
     plan: Plan,
     work: impl AsyncFnOnce(&Rc<Deployment>),
     judge: impl FnOnce(&World) -> (bool, String),
@@ -43,13 +43,13 @@ fn play(
 
 impl Deployment {
     /// A project with one endpoint.
-    async fn add_tenant(&self, id: &str, setup: Setup) -> usize {
+    pub async fn add_tenant(&self, id: &str, setup: Setup) -> usize {
         let project = self.add_project(id).await;
         self.add_endpoint(project, setup).await;
         project
     }
 
-    async fn publish_steadily(self: &Rc<Self>, project: usize, every: Duration, until: Time) {
+    pub async fn publish_steadily(self: &Rc<Self>, project: usize, every: Duration, until: Time) {
         while self.world.now() < until {
             let number = self.intend(Publication::new(project, self.world.now()));
             self.spawn(|deployment| async move { deployment.publish(number, false).await });
@@ -58,7 +58,7 @@ impl Deployment {
     }
 
     async fn publish_at_once(&self, project: usize, events: usize) {
-        join_all((0..events / BATCH_EVENTS).map(|_| self.publish_many(project, BATCH_EVENTS))).await;
+        together((0..events / BATCH_EVENTS).map(|_| self.publish_many(project, BATCH_EVENTS))).await;
     }
 }
 
@@ -124,7 +124,7 @@ pub fn shared_receiver_fails(deliveries: usize) -> Verdict {
             let setup = Setup::new("shared", Behaviour::FailsOnce(1));
             projects.push(deployment.add_tenant(&format!("project-{number}"), setup).await);
         }
-        join_all(projects.into_iter().map(|project| deployment.publish_many(project, 10))).await;
+        together(projects.into_iter().map(|project| deployment.publish_many(project, 10))).await;
     };
     play(Plan { concurrency: CONCURRENCY_1000, scaled_up: true, ..Plan::standard() }, work, |world| {
         let ledger = world.ledger.lock();

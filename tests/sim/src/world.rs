@@ -4,7 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use hookspan_core::time::{Time, millis};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -18,6 +19,11 @@ use crate::plan::Plan;
 
 /// When every run begins.
 pub const START: Time = Time(1_798_848_000_000);
+
+/// Like `join_all`, but polls only those that were woken.
+pub async fn together(tasks: impl IntoIterator<Item = impl Future<Output = ()>>) {
+    tasks.into_iter().collect::<FuturesUnordered<_>>().collect().await
+}
 
 pub struct World {
     pub plan: Plan,

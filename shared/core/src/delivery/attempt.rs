@@ -105,12 +105,12 @@ impl Dispatch<'_> {
     /// is made again, so this keeps trying for as long as it can.
     async fn record(&self, made: &Made) -> Result<Option<Stored<Delivery>>> {
         let (engine, give_up) = (self.engine, self.deadline.min(made.ended + MINUTE));
-        let (mut known, mut decided, mut unsure, mut tries) = (self.row.clone(), false, false, 0);
+        let (mut known, mut decided, mut tries) = (self.row.clone(), false, 0);
         loop {
             let current = known.as_deref().unwrap_or(&made.before);
-            // A write that seemed to fail may have happened.
+            // A write that seemed to fail, or to lose when the SDK sent it again, may have happened.
             let is_ours = |own: &Attempt| (own.at, own.ms) == (made.attempt.at, made.attempt.ms);
-            if unsure && current.attempts.iter().any(is_ours) {
+            if tries > 0 && current.attempts.iter().any(is_ours) {
                 return Ok(known.filter(|_| decided));
             }
             let next;
@@ -122,7 +122,6 @@ impl Dispatch<'_> {
                 }
                 Ok(Put::Lost(current)) => known = current,
                 Err(error) if error.code == Code::Unavailable && engine.now() < give_up => {
-                    unsure = true;
                     engine.store.back_off(tries).await;
                 }
                 Err(error) => return Err(error),

@@ -16,7 +16,7 @@ use crate::time::{MINUTE, SECOND, Time};
 use crate::timing::TABLE_CALL;
 
 /// A change governs attempts within 1 s, so settings older than this are read again before a request.
-const SETTINGS_GOOD_FOR: Duration = Duration::from_millis(500);
+const SETTINGS_GOOD_FOR: Duration = Duration::from_millis(900);
 
 /// How long a delivery waits for its slot. The difference lets a backlog go before new deliveries.
 const NEW_PATIENCE: Duration = Duration::from_millis(500);
@@ -97,10 +97,11 @@ impl Engine {
 impl Dispatch<'_> {
     async fn run(&mut self) -> Result<Verdict> {
         for round in 0..ROUNDS {
+            // Taken first, since a slow reply shows how things stood when the read began.
+            let seen_at = self.engine.now();
             let Some(project) = self.engine.project_of(&self.task.route).await? else {
                 return Ok(Verdict::Done);
             };
-            let seen_at = self.engine.now();
             if round == 0 && !self.is_first_sight() {
                 self.row = self.engine.delivery_row(&project, self.task.delivery()).await?;
             }
@@ -150,8 +151,10 @@ impl Dispatch<'_> {
             return Ok(None);
         }
         if engine.now().since(seen_at) > SETTINGS_GOOD_FOR {
+            let seen_at = engine.now();
             let current = Box::pin(engine.project_of(&self.task.route)).await?;
-            if current.is_none_or(|current| current.stored.revision != project.stored.revision) {
+            let changed = current.is_none_or(|current| current.stored.revision != project.stored.revision);
+            if changed || engine.now().since(seen_at) > SETTINGS_GOOD_FOR {
                 return Ok(None);
             }
         }
@@ -249,12 +252,8 @@ impl Dispatch<'_> {
     }
 
     async fn move_to_retries(&self) -> Result<Verdict> {
-        // The new message will seem to be on its first receive, and must not pass for a fresh one.
-        let carrier = if self.task.carrier == 0 && self.receives > 1 {
-            self.engine.new_carrier()
-        } else {
-            self.task.carrier
-        };
+        // A send that fails may have happened, so the copy can have a twin and must not pass for a fresh message.
+        let carrier = if self.task.carrier == 0 { self.engine.new_carrier() } else { self.task.carrier };
         let message = Message::Delivery(Task { carrier, content: None, ..self.task.clone() });
         self.engine
             .ports

@@ -212,7 +212,13 @@ impl Backlog<'_> {
         if let Some(at) = self.pulse().await?.as_deref().map(probe_at).filter(|at| *at > engine.now()) {
             return Ok(Progress::At(at));
         }
-        let Some(candidate) = self.probe_candidate(asked).await? else { return Ok(Progress::Idle) };
+        let Some(candidate) = self.probe_candidate(asked).await? else {
+            // What is held may only be waiting out a `Retry-After`, and nothing else would come to probe it.
+            let waiting = engine.now() >= drain.until
+                && !self.ids(&[Shelf::Held], Order::Ascending, None, 1).await?.is_empty();
+            let later = Progress::At(engine.now() + engine.settings.repair_after);
+            return Ok(if waiting { later } else { Progress::Idle });
+        };
         let mut won = false;
         let take = |pulse: &mut Pulse| {
             won = probe_at(pulse) <= engine.now();
@@ -235,7 +241,8 @@ impl Backlog<'_> {
             self.engine.try_each(ids.iter().map(|id| self.engine.delivery_row(self.project, *id))).await?;
         let usable = |row: &Stored<Delivery>| {
             row.shelf().is_some_and(|shelf| shelves.contains(&shelf))
-                && (asked || row.earliest() <= self.engine.now())
+                // Asking overrides a `Retry-After`, but not a `deliver_at`.
+                && ((asked && row.attempt_count > 0) || row.earliest() <= self.engine.now())
         };
         Ok(rows.into_iter().flatten().filter(usable).min_by_key(|row| row.attempt_count).map(|row| row.id()))
     }

@@ -81,9 +81,10 @@ impl Engine {
         let (now, left) = (self.now(), self.schedule_left(&row));
         let active = endpoint.filter(|endpoint| endpoint.state == EndpointState::Active);
         let opened = active.and_then(|endpoint| endpoint.condition.circuit_opened);
-        let due = match opened
-            .map(|opened| opened.max(row.held_since.unwrap_or_default()).max(row.start()) + left)
-        {
+        // A drain may have brought its retries forward, which must not bring its end forward too.
+        let soonest = row.start() + self.settings.retry_schedule.iter().sum();
+        let time_up = |opened: Time| (opened.max(row.held_since.unwrap_or_default()) + left).max(soonest);
+        let due = match opened.map(time_up) {
             Some(time_up) if time_up <= now => return self.dead(row, DeadReason::CircuitOpen),
             Some(time_up) => time_up,
             None => now + left.max(self.settings.repair_after),

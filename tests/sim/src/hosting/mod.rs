@@ -29,8 +29,6 @@ type Process = (Arc<Link>, Engine);
 
 pub struct Deployment {
     pub world: Arc<World>,
-    /// Reads what the deployment has stored, with no faults.
-    pub inspector: Engine,
     hosting: Cell<Hosting>,
     /// The processes that can take work, by role.
     ready: RefCell<[Vec<Process>; Role::Inspector as usize]>,
@@ -41,7 +39,6 @@ impl Deployment {
         world.vault.lock().put(ADMIN_KEY_SECRET, "first", ADMIN_KEY.into(), START);
         let deployment = Rc::new(Self {
             world: world.clone(),
-            inspector: Link::start(world, Role::Inspector, Hosting::Functions(SecretStorage::Sealed)).1,
             hosting: Cell::new(world.plan.hosting),
             ready: RefCell::default(),
         });

@@ -31,6 +31,9 @@ use crate::world::START;
 /// In every payload, custom header and response.
 pub const CANARY: &str = "canary";
 
+/// Probes are at most an hour apart, with jitter.
+const PROBED_WITHIN: Duration = Duration::from_secs(90 * 60);
+
 /// What secrets and keys start with.
 const CREDENTIALS: [&str; 2] = ["whsec_", "hsk_"];
 
@@ -272,7 +275,13 @@ impl Ledger {
         let has_cause = match letter.reason {
             DeadReason::Exhausted => delivery.requests as usize > settings.retry_schedule.len(),
             DeadReason::CircuitOpen => {
-                endpoint.circuit_opened && now.since(id.event.time()) + self.skew >= schedule.mul_f64(0.8)
+                let lately = now - PROBED_WITHIN;
+                let probed = endpoint.requests.last().is_some_and(|(at, _)| *at >= lately)
+                    || self.last_fault.max(delivery.not_before) >= lately
+                    || endpoint.state.possible(lately, now).any(|state| *state != State::Active);
+                probed
+                    && endpoint.circuit_opened
+                    && now.since(id.event.time()) + self.skew >= schedule.mul_f64(0.8)
             }
             DeadReason::Gone | DeadReason::ClientError => delivery.requests > 0,
             DeadReason::EndpointDisabled => endpoint.may_be_disabled(id.event.time() - self.skew, now),

@@ -7,7 +7,7 @@ mod publish;
 use std::cell::Cell;
 use std::time::Duration;
 
-use futures::future::{join, join_all, join3};
+use futures::future::{join, join3};
 use hookspan_core::job::Include;
 use hookspan_core::limits;
 use hookspan_core::project::OPERATOR_PROJECT;
@@ -20,6 +20,7 @@ use crate::hosting::Deployment;
 use crate::ledger::{Publication, Setup, State, TYPES};
 use crate::plan::CONCURRENCY_10;
 use crate::receiver::Behaviour;
+use crate::world::together;
 
 impl Setup {
     pub fn new(id: &str, behaviour: Behaviour) -> Self {
@@ -42,13 +43,13 @@ impl Deployment {
         }
         let published_by = Cell::new(Time::END);
         let publishing = async {
-            let publishers = join_all((0..30).map(|_| self.publish_something(&projects)));
+            let publishers = together((0..30).map(|_| self.publish_something(&projects)));
             join(publishers, self.burst(projects[0])).await;
             published_by.set(world.now());
         };
         let tenants =
             projects.iter().map(|project| self.tenant(*project, *project == projects[0], &published_by));
-        join3(publishing, join_all(tenants), self.operate()).await;
+        join3(publishing, together(tenants), together([self.operate()])).await;
     }
 
     async fn operate(&self) {
@@ -67,7 +68,7 @@ impl Deployment {
         let hot = first && world.plan.hot_project;
         let endpoints = |lasting: bool| {
             let count = if hot { 1 } else { 1 + world.below(4) };
-            join_all((0..count).map(move |number| self.endpoint_life(project, number, hot, lasting)))
+            together((0..count).map(move |number| self.endpoint_life(project, number, hot, lasting)))
         };
         let life = async {
             if !first && world.odds(0.2) {
@@ -89,7 +90,7 @@ impl Deployment {
         let world = &self.world;
         let soon = || world.now() + world.up_to(world.plan.busy_for);
         let later = || soon() + world.pick(&[Duration::ZERO, 2 * MINUTE, HOUR]);
-        let behaviour = match world.below(14) {
+        let behaviour = match world.below(16) {
             0 => Behaviour::Slow(world.millis(1000, 2900)),
             1 | 2 => Behaviour::Flaky(world.pick(&[0.1, 0.5, 0.9])),
             3 => Behaviour::Picky(5),
@@ -98,6 +99,7 @@ impl Deployment {
             6 => Behaviour::DeadBetween(world.now(), later()),
             7 => Behaviour::DeadBetween(soon(), Time::END),
             8 => Behaviour::GoneFrom(soon()),
+            9 => Behaviour::BusyUntil(later(), world.pick(&[10, 3600]) * SECOND),
             _ => Behaviour::Healthy,
         };
         let rate_limit = (!hot && world.odds(0.1)).then(|| world.pick(&[0.2, 2.0, 50.0]));
@@ -193,7 +195,7 @@ impl Deployment {
         let world = &self.world;
         if world.plan.hot_project {
             world.idle(world.plan.busy_for).await;
-            join_all((0..8).map(|_| self.publish_many(project, limits::BATCH_EVENTS))).await;
+            together((0..8).map(|_| self.publish_many(project, limits::BATCH_EVENTS))).await;
         }
     }
 
