@@ -1,5 +1,6 @@
 """Pins what a delivery that succeeds uses on AWS. It runs the functions of `infra/deploy-local build`."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import pytest
 
 from costs import AUDITED_AFTER
-from deployment import EVENT_TYPES, Deployment
+from deployment import EVENT_TYPES, Deployment, body_of
 from emulator import emulator
+from function import compact
 from payloads import Events, payment
 from rig import FUNCTIONS, Rig
 from template import ROOT
@@ -124,3 +126,32 @@ def test_the_audit_reads_in_bulk_and_then_costs_nothing(deployment: Deployment) 
     assert 20 < total(call.usage for call in calls if call.subject == "log")["read units"] < 35
     assert {call.subject for call in calls if "write units" in call.usage} <= {"watch", "discard"}
     assert units(deployment.sweep()) == idle
+
+
+def test_a_very_busy_project_is_read_less_often_and_its_changes_still_count_at_once(
+    deployment: Deployment,
+) -> None:
+    rig, events = deployment.rig, warm_project(deployment)
+    first, second, third = events.take(3)
+    # As throttling would have left it.
+    item = rig.table.items[f"project#{first['project']}", " "]
+    body = compact(json.loads(item["b"]["S"]) | {"shards": 16})
+    spread = {**item, "b": {"S": body}, "r": {"B": "AAAAAAAAAAA="}}
+    rig.emulator.call("DynamoDB_20120810.PutItem", {"TableName": rig.name, "Item": spread})
+
+    deployment.publish(first)
+    rig.clock.move_to(rig.clock.now + 0.3)
+    assert "project" not in {call.subject for call in deployment.publish(second).calls}
+    deployment.add_endpoint(first["project"])
+    assert len(body_of(deployment.publish(third))["deliveries"]) == 2
+    deployment.catch_up()
+
+
+def test_a_type_that_is_made_unavailable_is_refused_at_once(deployment: Deployment) -> None:
+    first, second = (event | {"type": "brief"} for event in warm_project(deployment).take(2))
+    deployment.api("PUT", "/v1/event-types/brief", {})
+    deployment.publish(first)
+    deployment.api("PUT", "/v1/event-types/brief", {"unavailable": "withdrawn"})
+    with pytest.raises(RuntimeError, match="event_type_unavailable"):
+        deployment.publish(second)
+    deployment.catch_up()
