@@ -299,6 +299,8 @@ Resources:
       Description: Hookspan's publish routes
       CodeUri: ../functions/ingest
       Role: !GetAtt Roles.Outputs.Ingest
+      # It mostly waits, as dispatch does, and waiting is billed by the megabyte.
+      MemorySize: 256
       # Hookspan checks its own API keys.
       FunctionUrlConfig: {AuthType: NONE}
 
@@ -334,7 +336,6 @@ Resources:
       Description: Signs, sends and reschedules Hookspan's deliveries
       CodeUri: ../functions/dispatch
       Role: !GetAtt Roles.Outputs.Dispatch
-      # It mostly waits for receivers, and waiting is billed by the megabyte.
       MemorySize: 256
       # Up to 10 s for a turn, 30 s for the attempt, and the writes on both sides of it.
       Timeout: 60
@@ -370,6 +371,8 @@ Resources:
       Description: Queues whatever Hookspan has that is due, overdue or lost
       CodeUri: ../functions/sweep
       Role: !GetAtt Roles.Outputs.Sweep
+      # The least that has a whole core: one invocation audits every event.
+      MemorySize: 1769
       Timeout: 55
       # The next sweep takes up whatever this one leaves.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
