@@ -85,6 +85,11 @@ impl Faults {
         Self { rates, last_for }
     }
 
+    #[cfg(test)]
+    pub fn only(rates: &[(Fault, f64)], last_for: Duration) -> Self {
+        Self { rates: rates.iter().copied().collect(), last_for }
+    }
+
     pub fn rate(&self, fault: Fault) -> f64 {
         self.rates.get(&fault).copied().unwrap_or(0.0)
     }

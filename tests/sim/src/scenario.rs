@@ -57,7 +57,7 @@ impl Deployment {
         }
     }
 
-    async fn publish_at_once(&self, project: usize, events: usize) {
+    pub async fn publish_at_once(&self, project: usize, events: usize) {
         together((0..events / BATCH_EVENTS).map(|_| self.publish_many(project, BATCH_EVENTS))).await;
     }
 }
@@ -116,8 +116,8 @@ pub fn outage(lasts: Duration, hangs: bool, fair_queuing: bool) -> Verdict {
 }
 
 /// One receiver behind many projects' endpoints fails every first attempt, all within about a second.
-/// Each endpoint sees too few failures to open its circuit, so only jitter and the mapping spread the retries.
-pub fn shared_receiver_fails(deliveries: usize) -> Verdict {
+/// Each endpoint sees too few failures to open its circuit, so only the jitter on the first wait spreads them.
+pub fn shared_receiver_fails(deliveries: usize, wait_seconds: u32) -> Verdict {
     let work = async |deployment: &Rc<Deployment>| {
         let mut projects = Vec::new();
         for number in 0..deliveries / 10 {
@@ -126,7 +126,11 @@ pub fn shared_receiver_fails(deliveries: usize) -> Verdict {
         }
         together(projects.into_iter().map(|project| deployment.publish_many(project, 10))).await;
     };
-    play(Plan { concurrency: CONCURRENCY_1000, scaled_up: true, ..Plan::standard() }, work, |world| {
+    let mut plan = Plan { concurrency: CONCURRENCY_1000, scaled_up: true, ..Plan::standard() };
+    plan.settings.retry_schedule[0] = wait_seconds * SECOND;
+    // Jitter gives 40% of the wait. SQS delays by whole seconds, so one second can get half as much again.
+    let even_rate = deliveries as f64 / (0.4 * f64::from(wait_seconds));
+    play(plan, work, |world| {
         let ledger = world.ledger.lock();
         let (failed, retried) = (times(&ledger.endpoints, false), times(&ledger.endpoints, true));
         let (together, peak) = (peak(&failed, SECOND), peak(&retried, SECOND));
@@ -135,7 +139,7 @@ pub fn shared_receiver_fails(deliveries: usize) -> Verdict {
             failed.len(),
             span(&retried),
         );
-        (together == deliveries && retried.len() == deliveries && peak * 10 <= deliveries * 6, figures)
+        (together == deliveries && retried.len() == deliveries && peak as f64 <= even_rate * 1.5, figures)
     })
 }
 

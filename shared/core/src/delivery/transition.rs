@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Delivery, Mode, Queued, State};
+use crate::endpoint::LONGEST_PROBE_WAIT;
 use crate::engine::Engine;
 use crate::event::{Entry, Event, Target};
 use crate::id::EventId;
@@ -120,9 +121,11 @@ impl Engine {
         }
     }
 
-    /// How long the rest of its retries would take.
+    /// How long the rest of its retries would take. With only its last attempt left, it waits for one probe.
     pub(crate) fn schedule_left(&self, row: &Delivery) -> Duration {
-        self.settings.retry_schedule.iter().skip(row.step).sum()
+        let schedule = &self.settings.retry_schedule;
+        let one_probe = schedule.last().map_or(Duration::ZERO, |wait| LONGEST_PROBE_WAIT.min(*wait));
+        one_probe.max(schedule.iter().skip(row.step).sum())
     }
 
     pub(crate) fn dead(&self, row: Delivery, reason: DeadReason) -> Delivery {

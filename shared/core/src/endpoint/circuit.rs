@@ -32,7 +32,7 @@ const QUIETLY_FAILING_FOR: Duration = Duration::from_secs(300);
 const SUSPECT_FOR: Duration = Duration::from_secs(600);
 
 /// The retry schedule's long waits would leave a receiver that is back unnoticed for a day.
-const LONGEST_PROBE_WAIT: Duration = HOUR;
+pub(crate) const LONGEST_PROBE_WAIT: Duration = HOUR;
 
 /// What the processes that send to one endpoint tell each other. Only one that fails or is paced has this.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

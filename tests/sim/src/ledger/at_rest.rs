@@ -45,7 +45,10 @@ impl Ledger {
             self.publications.iter().filter(|own| own.accepted_at.is_some() && own.erased.is_none());
         let skipped = skipped.filter(|own| !self.was_deleted(own)).filter_map(|own| {
             let (feed, event) = (self.projects[own.project].feed.as_ref()?, own.event?);
-            feed.binary_search(&event).is_err().then_some(event)
+            let passed = feed.binary_search_by_key(&event, |(fed, _)| *fed).err()?;
+            // A reader that falls behind by the whole retention does lose events.
+            let behind = feed.get(passed).or(feed.last()).map(|(_, at)| at.since(event.time()) + self.skew);
+            (behind < Some(self.settings.retention)).then_some(event)
         });
         for event in skipped.collect::<Vec<_>>() {
             self.fail(Check::Feed, now, format_args!("the feed skipped {event}"));

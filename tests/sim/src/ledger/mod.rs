@@ -13,7 +13,7 @@ use std::time::Duration;
 use hookspan_core::id::{DeliveryId, EventId, Incarnation};
 use hookspan_core::message::{DeadLetter, DeadReason, Route};
 use hookspan_core::ports::Item;
-use hookspan_core::time::Time;
+use hookspan_core::time::{MINUTE, Time};
 use hookspan_signature::Scheme;
 use serde::Deserialize;
 use url::Url;
@@ -108,8 +108,8 @@ pub struct Project {
     pub endpoints: Vec<usize>,
     /// When each deletion was first tried and when it was acknowledged.
     pub deletions: Vec<(Time, Time)>,
-    /// `None` if nobody reads it.
-    pub feed: Option<Vec<EventId>>,
+    /// The events that its reader got, and when. `None` if nobody reads it.
+    pub feed: Option<Vec<(EventId, Time)>>,
 }
 
 /// What an endpoint is made with.
@@ -277,6 +277,8 @@ impl Ledger {
             DeadReason::CircuitOpen => {
                 let lately = now - PROBED_WITHIN;
                 let probed = endpoint.requests.last().is_some_and(|(at, _)| *at >= lately)
+                    // A schedule of seconds can be up before an index shows the delivery to its drain.
+                    || schedule < MINUTE
                     || self.last_fault.max(delivery.not_before) >= lately
                     || endpoint.state.possible(lately, now).any(|state| *state != State::Active);
                 probed

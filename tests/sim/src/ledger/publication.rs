@@ -100,8 +100,8 @@ impl Ledger {
 
     pub fn note_fed(&mut self, project: usize, event: EventId, payload: &str, now: Time) {
         let feed = self.projects[project].feed.get_or_insert_default();
-        let in_order = feed.last() < Some(&event);
-        feed.push(event);
+        let in_order = feed.last().is_none_or(|(last, _)| *last < event);
+        feed.push((event, now));
         if !in_order {
             self.fail(Check::Feed, now, format_args!("{event} is repeated or out of order"));
         }

@@ -172,7 +172,9 @@ impl Ledger {
             return;
         }
         let due = if arrival.is_first {
-            arrival.publication.and_then(|number| self.publications[number].deliver_at).unwrap_or(published)
+            published.max(
+                arrival.publication.and_then(|own| self.publications[own].deliver_at).unwrap_or_default(),
+            )
         } else {
             let waits = self.settings.retry_schedule.iter().take(delivery.requests as usize);
             delivery.replied_at + waits.max().map_or(Duration::ZERO, |wait| wait.mul_f64(1.2))

@@ -1,0 +1,89 @@
+//! The quick set: fixed seeds, short forms of the scenarios, and each fault that the simulator has found.
+
+mod found;
+
+use hookspan_core::time::MINUTE;
+
+use crate::fault::Fault;
+use crate::ledger::Setup;
+use crate::plan::Plan;
+use crate::receiver::Behaviour;
+use crate::run::{Outcome, run_seed, simulate};
+use crate::scenario::{self, Verdict};
+
+const SEEDS: u64 = 40;
+
+#[track_caller]
+fn holds(verdict: Verdict) {
+    println!("{}", verdict.unwrap());
+}
+
+#[test]
+fn the_fixed_seeds_keep_every_promise() {
+    let mut total = Outcome::default();
+    for seed in 0..SEEDS {
+        let outcome = run_seed(seed, false);
+        assert_eq!(outcome.violations.first(), None, "see: cargo run -p hookspan-sim -- trace {seed}");
+        total.add(outcome);
+    }
+    assert!(total.deliveries > 2000 && total.dead_letters > 100, "{total:?}");
+    assert!(total.faults.len() >= Fault::HotPartition as usize - 1, "too few kinds struck: {total:?}");
+}
+
+#[test]
+fn a_seed_gives_the_same_run_every_time() {
+    for one_process in [false, true] {
+        let wanted =
+            |plan: Plan| plan.is_one_process() == one_process && plan.faults.rate(Fault::Crash) > 0.0;
+        let seed = (0..).find(|seed| wanted(Plan::draw(*seed))).unwrap();
+        let first = run_seed(seed, false);
+        assert_eq!(first, run_seed(seed, false));
+        assert_ne!(first.trace, run_seed(seed + 1, false).trace);
+    }
+}
+
+#[test]
+fn a_project_whose_partition_is_throttled_is_spread() {
+    let (outcome, ()) = simulate(
+        Plan { partition_units: 400, ..Plan::standard() },
+        false,
+        async |deployment| {
+            deployment.add_catalogue().await;
+            let project = deployment.add_tenant("hot", Setup::new("hot", Behaviour::Healthy)).await;
+            deployment.publish_at_once(project, 1200).await;
+        },
+        |_| (),
+    );
+    assert_eq!((outcome.violations.first(), outcome.spread, outcome.requests), (None, 1, 1200));
+}
+
+#[test]
+fn a_dead_endpoint_parks_little_and_makes_nobody_late() {
+    holds(scenario::outage(10 * MINUTE, false, false));
+    holds(scenario::outage(MINUTE, false, true));
+}
+
+#[test]
+fn a_hanging_endpoint_makes_nobody_late_without_fair_queuing() {
+    holds(scenario::outage(MINUTE, true, false));
+}
+
+#[test]
+fn deliveries_that_failed_together_come_back_spread_out() {
+    holds(scenario::shared_receiver_fails(1000, 5));
+}
+
+#[test]
+fn a_backlog_is_drained_at_a_rising_rate() {
+    holds(scenario::burst_meets_outage(1500));
+}
+
+#[test]
+fn a_rate_limit_holds_across_functions() {
+    holds(scenario::rate_limit(30, 30));
+}
+
+#[test]
+fn one_refused_payload_opens_no_circuit() {
+    holds(scenario::one_refused_payload());
+}
