@@ -185,7 +185,8 @@ def test_a_refusal_is_shown_by_its_field(project, receiver, customer):
         ("filter", '{"/a": 1,}', "not a JSON object"),
         ("filter", '{"currency": "EUR"}', "not a JSON pointer"),
         ("rate_limit", "1,5", "Write a number"),
-        ("rate_limit", "NaN", "requests a second"),
+        ("rate_limit", "NaN", "or leave it empty"),
+        ("event_types", "nothing.*", "or choose from the list"),
         ("id", "a b", "must be 1 to 128"),
     ]
     for field, value, reason in refused:
@@ -198,6 +199,19 @@ def test_a_refusal_is_shown_by_its_field(project, receiver, customer):
     for query in ["since=soon", "status=lost", "cursor=x", "since=2027-01-02T00:00&until=2027-01-01T00:00"]:
         page = customer.get(f"{home_of(project)}/deliveries?{query}")
         assert (page.status_code, page.text.count('role="alert"')) == (422, 1), query
+
+
+def test_a_refusal_gives_a_mend_that_the_portal_offers(hookspan, add_project, receiver):
+    project = add_project(hookspan, max_endpoints=1)
+    endpoint = project.add_endpoint(receiver, state="disabled")
+    for _ in range(4):
+        endpoint.post("/secret/rotate")
+    customer, home = customer_of(hookspan, project), home_of(project)
+
+    assert "ask for a higher limit" in customer.post(f"{home}/new-endpoint", url=receiver.url).text
+    assert "enable it first" in customer.post(f"{home}/replays", endpoint_id=endpoint.id).text
+    rotation = customer.post(f"{home}/endpoints/{endpoint.id}/secret", overlap_seconds="3600")
+    assert "or use no overlap" in rotation.text
 
 
 def test_a_large_payload_is_cut_short_on_the_page_and_whole_as_text(project, customer):
@@ -233,7 +247,8 @@ CALLERS = {
         ["node", "caller.mjs"],
         'import { checkWebhook } from "./MODULE.mjs";\n'
         "const [secret, body, ...headers] = process.argv.slice(2);\n"
-        'checkWebhook(secret, Object.fromEntries(headers.map((line) => line.split(": "))), Buffer.from(body));',
+        'const pairs = headers.map((line) => line.split(": "));\n'
+        "checkWebhook(secret, Object.fromEntries(pairs), Buffer.from(body));",
     ),
     "python": (
         [sys.executable, "caller.py"],

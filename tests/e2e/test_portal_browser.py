@@ -128,7 +128,7 @@ def test_a_customer_adds_an_endpoint_tests_it_and_rotates_its_secret(project, re
     shows(page, "pay_example")
     assert verifies(receiver.wait_for()[0], secret)
     follow(page, receiver.url)
-    expect(page.get_by_role("img", name="The last 24 hours: 1 succeeded, 0 failed")).to_be_visible()
+    expect(page.get_by_role("img", name="The last 24 hours: 1 succeeded", exact=True)).to_be_visible()
 
     follow(page, "Secret")
     assert secret not in page.content()
@@ -195,7 +195,7 @@ def test_an_endpoint_is_paused_resumed_and_enabled(project, receiver, enter):
 
     endpoint.patch(state="disabled", disabled_reason="moved house")
     page.reload()
-    shows(page, "Disabled. Moved house.")
+    shows(page, "It gets no events. Moved house.")
     press(page, "Enable")
     shows(page, "The endpoint is active")
     assert endpoint.get()["state"] == "active"
@@ -233,7 +233,7 @@ def test_the_log_is_filtered_and_searched(project, add_receiver, enter):
         expect(rows(page)).to_have_count(3)
 
     page.get_by_text("Time range").click()
-    page.get_by_label("Before (UTC)").fill("2020-01-01T00:00")
+    page.get_by_label("Until (UTC)").fill("2020-01-01T00:00")
     press(page, "Filter")
     shows(page, "Nothing matches")
 

@@ -6,7 +6,7 @@ use hookspan_core::{Code, Error};
 use maud::html;
 
 use super::form::Form;
-use super::view::{layout, sentence};
+use super::view::{layout, sentence, words};
 
 pub type Reply = Result<Response, Failure>;
 
@@ -43,7 +43,7 @@ impl IntoResponse for Failure {
                  Open its page again and send it from there.",
             ),
             Self::Refused(error) => {
-                let detail = sentence(&error.problem().detail);
+                let detail = sentence(&words::refusal(&error));
                 let (title, detail) = match error.code {
                     Code::NotFound => {
                         ("Not found", format!("{detail} It may have been deleted, or be too old."))

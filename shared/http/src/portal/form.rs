@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
-use super::view::sentence;
+use super::view::{sentence, words};
 
 #[derive(Clone, Default)]
 pub struct Form {
@@ -24,9 +24,14 @@ struct Refusal {
     reason: String,
 }
 
-/// Text as a browser would send it back: a textarea's lines end in CRLF, whatever it was given.
-pub fn tidy(text: &str) -> String {
+/// A textarea's lines arrive with CRLF, and pasted text with spaces around it.
+fn tidy(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n").trim_start_matches('\u{feff}').trim().to_owned()
+}
+
+/// For a refusal in which the engine names no field, because the API has that value in its path or header.
+pub fn error_at(field: &str, error: &Error) -> Error {
+    Error::invalid(field, error.problem().detail)
 }
 
 impl Form {
@@ -90,7 +95,7 @@ impl Form {
     /// The engine starts a reason with the name of its field, and the portal's fields have those names.
     pub fn refused(mut self, engine: &Engine, error: &Error) -> Self {
         engine.report("take a portal form", error);
-        let detail = error.problem().detail;
+        let detail = words::refusal(error);
         let is_field = |name: &str| name != "cursor" && self.all(name).next().is_some();
         let (field, reason) = match detail.split_once(": ") {
             Some((name, reason)) if is_field(name) => (Some(name.to_owned()), reason),

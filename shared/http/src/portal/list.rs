@@ -58,11 +58,11 @@ pub fn paged<T>(page: &Page<T>, query: &Form, path: &str, rows: Markup, nothing:
         @if !page.data.is_empty() {
             (rows)
         } @else if page.next_cursor.is_some() {
-            (empty("Nothing found yet", html! { p { "There is more to search. Keep looking, or narrow it down." } }))
+            (empty("Nothing found yet", "There is more to search. Keep looking, or narrow it down."))
         } @else if is_first {
             (nothing)
         } @else {
-            (empty("That was all", html! { p { "The list ends here." } }))
+            (empty("That was all", "The list ends here."))
         }
         @if !is_first || page.next_cursor.is_some() {
             nav.pager aria-label="Pages" {

@@ -20,7 +20,7 @@ const EXAMPLE_BYTES: usize = 12 * 1024;
 
 pub async fn for_operator(visit: OperatorVisit) -> Reply {
     let page = types(&visit.engine, &visit.session.caller, &visit.query).await?;
-    let help = html! { p { "Add one with " code { "PUT /v1/event-types/{name}" } " or " code { "hookspan event-type" } "." } };
+    let help = html! { "Add one with " code { "hookspan event-type set" } "." };
     screen(&page, &visit.query, "/portal/event-types", help).for_operator(&visit)
 }
 
@@ -29,7 +29,7 @@ pub async fn in_project(visit: Visit<Read>) -> Reply {
         OPERATOR_PROJECT => Page { data: visit.engine.catalogue(&visit.access).await?, next_cursor: None },
         _ => types(&visit.engine, &visit.session.caller, &visit.query).await?,
     };
-    let help = html! { p { "They appear here once the service that sends your webhooks has listed them." } };
+    let help = html! { "They appear here once the service that sends your webhooks has listed them." };
     screen(&page, &visit.query, &visit.path(EVENT_TYPES.1), help).in_project(&visit)
 }
 
@@ -48,7 +48,9 @@ fn screen(page: &Page<EventType>, query: &Form, path: &str, help: Markup) -> Scr
                         @if entry.unavailable.is_some() { " " (words::badge("warn", "Unavailable")) }
                     }
                     @if let Some(description) = &entry.description { p.prose { (description) } }
-                    @if let Some(reason) = &entry.unavailable { p.prose.dim { "Why it is unavailable: " (reason) } }
+                    @if let Some(reason) = &entry.unavailable {
+                        p.prose.dim { "Why it is unavailable: " (reason) }
+                    }
                     @if let Some(example) = &entry.example {
                         details {
                             summary { "Example payload" }

@@ -17,7 +17,7 @@ use crate::portal::failure::Reply;
 use crate::portal::form::Form;
 use crate::portal::list::{ROWS, every, gather, paged};
 use crate::portal::view::layout::{DEAD_LETTERS, DELIVERIES, REPLAYS, Screen};
-use crate::portal::view::parts::{heading, table};
+use crate::portal::view::parts::{heading, table, url};
 use crate::portal::view::{time, words};
 use crate::portal::visit::{Visit, endpoint_path};
 
@@ -59,7 +59,9 @@ pub async fn dead_letters(visit: Visit<Read>) -> Reply {
         [
             event_cell(&visit, delivery),
             endpoint_link(&endpoints, &delivery.endpoint_id),
-            html! { (delivery.reason.map_or("", words::dead_reason)) span.dim.clipped { (answer(delivery)) } },
+            html! {
+                (delivery.reason.map_or("", words::dead_reason)) span.dim.clipped { (answer(delivery)) }
+            },
             replay_button(&visit, &endpoints, delivery, "Replay"),
         ]
     };
@@ -68,11 +70,13 @@ pub async fn dead_letters(visit: Visit<Read>) -> Reply {
         .iter()
         .fold(Form::default(), |range, name| range.with(name, form.get(name)));
     let replay = html! {
-        @if visit.may_manage() { a.button.primary href=(range.link(&visit.path(REPLAYS.1))) { "Replay a range" } }
+        @if visit.may_manage() {
+            a.button.primary href=(range.link(&visit.path(REPLAYS.1))) { "Replay a range" }
+        }
     };
     let nothing = search::nothing(&form, "No dead letters", "Nothing has been given up on.");
     let content = html! {
-        (heading("Dead letters", "Deliveries that were given up on. Replay them once the receiver is mended.", replay))
+        (heading("Dead letters", "What was given up on. Replay it once the receiver is mended.", replay))
         section.card {
             (search::filters(&form, &path, &catalogue?, endpoint_menu(&form, &endpoints, Some("Any"))))
             (paged(&page, &form, &path, rows, nothing))
@@ -149,7 +153,7 @@ pub fn outcome(delivery: &DeliveryView, now: Time) -> Markup {
 pub fn endpoint_link(endpoints: &[EndpointView], id: &str) -> Markup {
     html! {
         @match endpoints.iter().find(|endpoint| endpoint.id == id) {
-            Some(endpoint) => a.clipped href=(endpoint_path(endpoint)) title=(endpoint.id) { (endpoint.url) },
+            Some(own) => a.clipped href=(endpoint_path(own)) title=(own.id) { (url(&own.url)) },
             None => span.dim { (id) " (deleted)" },
         }
     }

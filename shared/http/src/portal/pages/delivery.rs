@@ -33,7 +33,9 @@ pub async fn show(visit: Visit<Read>) -> Reply {
     let is_owed = matches!(delivery.status, Status::Pending | Status::Retrying | Status::Held);
     let actions = html! {
         (words::status(delivery.status))
-        @if !event.erased { (replay_button(&visit, &endpoints, &delivery, if is_owed { "Try now" } else { "Replay" })) }
+        @if !event.erased {
+            (replay_button(&visit, &endpoints, &delivery, if is_owed { "Try now" } else { "Replay" }))
+        }
     };
     let content = html! {
         (heading(&delivery.event_type, copyable("delivery-id", "the delivery's id", id), actions))
@@ -46,7 +48,9 @@ pub async fn show(visit: Visit<Read>) -> Reply {
                 (card("Details", html! {
                     dl.facts {
                         (fact("Endpoint", endpoint_link(&endpoints, &delivery.endpoint_id)))
-                        (fact("Event", html! { a href=(visit.path(format!("/events/{}", event.id))) { code { (event.id) } } }))
+                        (fact("Event", html! {
+                            a href=(visit.path(format!("/events/{}", event.id))) { code { (event.id) } }
+                        }))
                         (events::facts(&visit, &event))
                     }
                 }))
@@ -56,7 +60,7 @@ pub async fn show(visit: Visit<Read>) -> Reply {
     };
     let is_near = |at| (now - AFTER_ATTEMPT..now + BEFORE_ATTEMPT).contains(&Time::from(at));
     let screen = Screen::new(DELIVERIES, format!("Delivery of {}", delivery.event_type), content);
-    screen.reloading(delivery.next_attempt_at.is_some_and(is_near)).in_project(&visit)
+    screen.reloading(delivery.next_attempt_at.is_some_and(is_near).then_some(2)).in_project(&visit)
 }
 
 /// What happens next, or why nothing does.
@@ -80,7 +84,10 @@ fn prospect(delivery: &DeliveryView, now: Time) -> Markup {
             (
                 "",
                 title,
-                html! { @if let Some(at) = at { (time::due(at, now)) ", at " (time::full(at)) "." } @else { "soon." } },
+                html! {
+                    @if let Some(at) = at { (time::due(at, now)) ", at " (time::full(at)) "." }
+                    @else { "soon." }
+                },
             )
         }
     };
@@ -92,7 +99,7 @@ fn attempts(delivery: &DeliveryView) -> Markup {
     let dropped = (delivery.attempt_count as usize).saturating_sub(kept.len());
     html! {
         @if kept.is_empty() {
-            (empty("No attempts yet", html! { p { "Each request appears here with the receiver's answer." } }))
+            (empty("No attempts yet", "Each request appears here with the receiver's answer."))
         } @else {
             ol.entries reversed {
                 // Of a long history, the first attempt and the latest ones are kept.

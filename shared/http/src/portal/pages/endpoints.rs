@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::portal::failure::Reply;
 use crate::portal::list::{gather, paged};
 use crate::portal::view::layout::{ENDPOINTS, Screen};
-use crate::portal::view::parts::{empty, heading, table};
+use crate::portal::view::parts::{empty, heading, table, url};
 use crate::portal::view::{chart, words};
 use crate::portal::visit::{Visit, endpoint_path};
 
@@ -35,16 +35,23 @@ pub async fn list(visit: Visit<Read>) -> Reply {
         ]
     };
     let rows = table(["Endpoint", "Health", "Event types", "Last 24 hours"], page.data.iter().map(row));
-    let add = |label| html! { @if visit.may_manage() { a.button.primary href=(visit.path("/new-endpoint")) { (label) } } };
+    let add = |label| {
+        html! {
+            @if visit.may_manage() { a.button.primary href=(visit.path("/new-endpoint")) { (label) } }
+        }
+    };
     let nothing = empty(
         "No endpoints yet",
         html! {
-            p { "An endpoint is an HTTPS address of yours. Each event that it subscribes to is signed and posted to it." }
+            "An endpoint is an HTTPS address of yours. "
+            "Each event that it subscribes to is signed and posted to it."
             (add("Add your first endpoint"))
         },
     );
     let content = html! {
-        (heading("Endpoints", "Where events are sent.", html! { @if !page.data.is_empty() { (add("Add endpoint")) } }))
+        (heading("Endpoints", "Where events are sent.", html! {
+            @if !page.data.is_empty() { (add("Add endpoint")) }
+        }))
         section.card { (paged(&page, query, &visit.path(""), rows, nothing)) }
     };
     Screen::new(ENDPOINTS, "Endpoints", content).in_project(&visit)
@@ -52,7 +59,7 @@ pub async fn list(visit: Visit<Read>) -> Reply {
 
 pub fn endpoint_cell(endpoint: &EndpointView) -> Markup {
     html! {
-        a.main.clipped href=(endpoint_path(endpoint)) { (endpoint.url) }
+        a.main.clipped href=(endpoint_path(endpoint)) { (url(&endpoint.url)) }
         span.dim.clipped { (endpoint.description.as_ref().unwrap_or(&endpoint.id)) }
     }
 }

@@ -28,7 +28,9 @@ pub async fn list(visit: Visit<Read>) -> Reply {
     let row = |event: &EventView| {
         [
             html! {
-                a.main.clipped href={ (path) "/" (event.id) } { (event.event_type) @if event.test { " (test)" } }
+                a.main.clipped href={ (path) "/" (event.id) } {
+                    (event.event_type) @if event.test { " (test)" }
+                }
                 span.dim.whole { (time::short(event.created_at)) }
             },
             tally(event),
@@ -39,7 +41,7 @@ pub async fn list(visit: Visit<Read>) -> Reply {
     let nothing =
         search::nothing(&form, "No events yet", "Each one appears here, whether or not an endpoint gets it.");
     let content = html! {
-        (heading("Events", "What was published, newest first. Open one to see why an endpoint did not get it.", html! {}))
+        (heading("Events", "What was published. Open one to see why an endpoint did not get it.", html! {}))
         section.card {
             (search::filters(&form, &path, &catalogue?, html! {}))
             (paged(&page, &form, &path, rows, nothing))
@@ -68,12 +70,14 @@ pub async fn show(visit: Visit<Read>) -> Reply {
             div {
                 (panel("Deliveries", html! {}, html! {
                     @if event.deliveries.is_empty() {
-                        (empty("No endpoint got it", html! { p { "A replay of missed events sends it to an endpoint that wants it now." } }))
+                        (empty("No endpoint got it", "A replay of missed events can still send it."))
                     } @else {
                         (table(["Endpoint", "Status", ""], delivered))
                     }
                 }))
-                @if !skipped.is_empty() { (panel("Not sent to", html! {}, table(["Endpoint", "Why"], reasons))) }
+                @if !skipped.is_empty() {
+                    (panel("Not sent to", html! {}, table(["Endpoint", "Why"], reasons)))
+                }
             }
             div {
                 (card("Details", html! { dl.facts { (facts(&visit, &event)) } }))
@@ -97,7 +101,9 @@ fn tally(event: &EventView) -> Markup {
         span.chips {
             @for status in Status::ALL {
                 @let count = event.deliveries.iter().filter(|delivery| delivery.status == *status).count();
-                @if count > 0 { (words::badge(words::status_tone(*status), &format!("{count} {}", status.name()))) " " }
+                @if count > 0 {
+                    (words::badge(words::status_tone(*status), &format!("{count} {}", status.name()))) " "
+                }
             }
             @if event.deliveries.is_empty() { span.dim { "None" } }
         }
@@ -107,7 +113,9 @@ fn tally(event: &EventView) -> Markup {
 fn tags(visit: &Visit<Read>, event: &EventView) -> Markup {
     let search = |tag| Form::default().with("q", tag).link(&visit.path(EVENTS.1));
     html! {
-        @if !event.tags.is_empty() { span.chips { @for tag in &event.tags { a href=(search(tag)) { code { (tag) } } " " } } }
+        @if !event.tags.is_empty() {
+            span.chips { @for tag in &event.tags { a href=(search(tag)) { code { (tag) } } " " } }
+        }
     }
 }
 
@@ -133,7 +141,10 @@ pub fn payload(visit: &Visit<Read>, event: &EventView) -> Markup {
         "Payload",
         actions,
         html! {
-            .padded { @if !is_whole { p.dim { "This is only its start. The exact bytes have all of it." } } (code) }
+            .padded {
+                @if !is_whole { p.dim { "This is only its start. The exact bytes have all of it." } }
+                (code)
+            }
         },
     )
 }

@@ -2,14 +2,15 @@
 
 use axum::response::{IntoResponse, Redirect};
 use futures::try_join;
+use hookspan_core::Code;
 use hookspan_core::access::Read;
 use hookspan_core::endpoint::{EndpointQuery, EndpointView, Health};
 use hookspan_core::project::{OPERATOR_PROJECT, ProjectView};
-use hookspan_core::{Code, Error};
 use maud::html;
 
 use super::endpoints::endpoint_cell;
 use crate::portal::failure::Reply;
+use crate::portal::form::error_at;
 use crate::portal::list::{gather, paged};
 use crate::portal::view::layout::{HEALTH, PROJECTS, Screen, Tab, tabs};
 use crate::portal::view::parts::{empty, fact, heading, panel, table};
@@ -46,10 +47,8 @@ pub async fn health(visit: OperatorVisit) -> Reply {
     let nothing = empty(
         nothing,
         html! {
-            p {
-                "To be told when one starts to fail, add an endpoint to "
-                a href=(project_path(OPERATOR_PROJECT)) { "your own notices" } "."
-            }
+            "To be told when one starts to fail, add an endpoint to "
+            a href=(project_path(OPERATOR_PROJECT)) { "your own notices" } "."
         },
     );
     let content = html! {
@@ -79,8 +78,7 @@ pub async fn projects(visit: OperatorVisit) -> Reply {
         match engine.enter::<Read>(permit.caller.clone(), &id).await {
             Ok(access) => return Ok(Redirect::to(&project_path(access.project_id())).into_response()),
             Err(error) if error.code == Code::NotFound => {
-                form =
-                    form.refused(engine, &Error::new(error.code, format!("id: {}", error.problem().detail)));
+                form = form.refused(engine, &error_at("id", &error));
             }
             Err(error) => return Err(error.into()),
         }
@@ -90,17 +88,19 @@ pub async fn projects(visit: OperatorVisit) -> Reply {
             .await?;
     let row = |project: &ProjectView| {
         [
-            html! { a.main href=(project_path(&project.id)) { (project.name.as_ref().unwrap_or(&project.id)) } },
+            html! {
+                a.main href=(project_path(&project.id)) { (project.name.as_ref().unwrap_or(&project.id)) }
+            },
             html! { code { (project.id) } },
-            html! { (project.max_endpoints.unwrap_or(engine.settings().max_endpoints)) },
+            html! { "At most " (project.max_endpoints.unwrap_or(engine.settings().max_endpoints)) },
             time::full(project.created_at),
         ]
     };
-    let rows = table(["Project", "Id", "Endpoint limit", "Created"], page.data.iter().map(row));
+    let rows = table(["Project", "Id", "Endpoints", "Created"], page.data.iter().map(row));
     let nothing = empty(
         "No projects yet",
         html! {
-            p { "Make one for each customer, with " code { "hookspan project create" } " or " code { "POST /v1/projects" } "." }
+            "Make one for each customer, with " code { "hookspan project create" } "."
         },
     );
     let notices = html! { a.button href=(project_path(OPERATOR_PROJECT)) { "Your own notices" } };

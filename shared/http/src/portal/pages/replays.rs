@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::deliveries::{endpoint_link, endpoint_menu};
 use super::search;
 use crate::portal::failure::Reply;
-use crate::portal::form::Form;
+use crate::portal::form::{Form, error_at};
 use crate::portal::list::{ROWS, gather, paged};
 use crate::portal::session::Posted;
 use crate::portal::view::layout::{REPLAYS, Screen};
@@ -32,9 +32,7 @@ pub async fn start(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
     };
     let error = match started.await {
         Ok(job) => return Ok(Redirect::to(&job_path(&visit, &job)).into_response()),
-        Err(error) if error.code == Code::EndpointDisabled => {
-            Error::new(error.code, "endpoint_id: it is disabled; open it and enable it first")
-        }
+        Err(error) if error.code == Code::EndpointDisabled => error_at("endpoint_id", &error),
         Err(error) => error,
     };
     page(&visit, &form.refused(&visit.engine, &error)).await
@@ -61,11 +59,14 @@ async fn page(visit: &Visit<impl Reads>, form: &Form) -> Reply {
             },
             words::job_status(job.status),
             endpoint_link(&endpoints, &job.endpoint_id),
-            html! { @if job.dry_run { (number(job.matched)) " counted" } @else { (number(job.replayed)) " replayed" } },
+            html! {
+                @if job.dry_run { (number(job.matched)) " counted" }
+                @else { (number(job.replayed)) " replayed" }
+            },
         ]
     };
     let rows = table(["Replay", "Status", "Endpoint", "Result"], jobs.data.iter().map(row));
-    let nothing = empty("No replays yet", html! { p { "Each is listed here, with how much it sent." } });
+    let nothing = empty("No replays yet", "Each is listed here, with how much it sent.");
     let content = html! {
         (heading("Replays", "Send an endpoint its events again, after an outage or a bug.", html! {}))
         @if visit.may_manage() && (!endpoints.is_empty() || form.is_refused()) {
@@ -74,8 +75,8 @@ async fn page(visit: &Visit<impl Reads>, form: &Form) -> Reply {
                 .pair {
                     (endpoint_menu(form, &endpoints, (endpoints.len() > 1).then_some("Choose one")))
                     (form.field("include", "What to send")
-                        .hint("It missed those that match it now and got no delivery, as while it was disabled.")
-                        .select(Include::ALL.iter().map(|include| (include.name(), words::include(*include)))))
+                        .hint("Missed events are those that it wants now, but got no delivery of.")
+                        .select(Include::ALL.iter().map(|one| (one.name(), words::include(*one)))))
                 }
                 (search::period(form))
                 p.hint.above { "The times are those of publishing. Leave them empty for all that is kept." }
@@ -110,14 +111,17 @@ pub async fn show(visit: Visit<Read>) -> Reply {
             dl.facts {
                 (fact("Endpoint", endpoint_link(&endpoints, &job.endpoint_id)))
                 (fact("What to send", words::include(job.include)))
-                (fact("From", job.since.map_or_else(|| html! { "The oldest event that is kept" }, time::full)))
-                (fact("Before", time::full(job.until.unwrap_or(job.created_at))))
+                (fact("Since", job.since.map_or(html! { "The oldest event that is kept" }, time::full)))
+                (fact("Until", time::full(job.until.unwrap_or(job.created_at))))
                 (fact("Started", time::full(job.created_at)))
                 @if let Some(at) = job.finished_at { (fact("Ended", time::full(at))) }
             }
         }))
     };
-    Screen::new(REPLAYS, title, content).reloading(is_running).in_project(&visit)
+    // A reload takes the keyboard's place with it, and a long job is the one that someone may want to stop.
+    let is_new = visit.engine.now().since(job.created_at.into()).as_secs() < 10;
+    let reload = is_running.then_some(if is_new { 2 } else { 15 });
+    Screen::new(REPLAYS, title, content).reloading(reload).in_project(&visit)
 }
 
 fn conclusion(visit: &Visit<Read>, job: &JobView) -> Markup {

@@ -25,7 +25,7 @@ pub async fn events(visit: &Visit<impl Reads>, paging: Paging) -> Result<Page<Ev
     if let Some(id) = event_id(query.get("q")) {
         match engine.get_event(access, &id.to_string()).await {
             Ok(event) => return Ok(Page { data: vec![event], next_cursor: None }),
-            // Another project's id may well be a tag in this one.
+            // What looks like an id may still be a tag or a key.
             Err(error) if error.code == Code::NotFound => {}
             Err(error) => return Err(error),
         }
@@ -85,8 +85,8 @@ pub fn filters(form: &Form, path: &str, catalogue: &[EventType], menus: Markup) 
 pub fn period(form: &Form) -> Markup {
     html! {
         .pair {
-            (form.field("since", "From (UTC)").input("datetime-local"))
-            (form.field("until", "Before (UTC)").input("datetime-local"))
+            (form.field("since", "Since (UTC)").input("datetime-local"))
+            (form.field("until", "Until (UTC)").input("datetime-local"))
         }
     }
 }
@@ -103,5 +103,5 @@ pub fn nothing(form: &Form, title: &str, help: &str) -> Markup {
     } else {
         (title, help)
     };
-    empty(title, html! { p { (help) } })
+    empty(title, help)
 }

@@ -9,7 +9,7 @@ use hookspan_core::{Code, Engine, Error};
 use maud::html;
 
 use crate::portal::failure::explain;
-use crate::portal::form::Form;
+use crate::portal::form::{Form, error_at};
 use crate::portal::session::{Cookie, Posted, SameOrigin, Session};
 use crate::portal::view::layout;
 use crate::portal::visit::project_path;
@@ -76,7 +76,7 @@ pub async fn with_key(
     let error = match engine.authenticate(form.get("key")).await {
         Ok(caller) if caller.may::<Read>() => return admit(cookie, form.get("key"), form.get("next")),
         Ok(_) => Error::new(Code::Forbidden, "key: this key can only publish; use an admin or read key"),
-        Err(error) if error.code == Code::Unauthorized => Error::invalid("key", error.problem().detail),
+        Err(error) if error.code == Code::Unauthorized => error_at("key", &error),
         Err(error) => error,
     };
     // The one value that is not shown again: it may be a key that works elsewhere.
@@ -105,7 +105,8 @@ fn page(form: &Form, why: &str) -> Response {
         form method="post" action="/portal/sign-in" {
             (form.alert())
             input type="hidden" name="next" value=(form.get("next"));
-            (form.field("key", "API key").hint("An admin key, or a read key to look without changing anything.")
+            (form.field("key", "API key")
+                .hint("An admin key, or a read key to look without changing anything.")
                 .required().input("password"))
             button.primary { "Sign in" }
         }

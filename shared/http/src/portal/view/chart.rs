@@ -1,11 +1,11 @@
-//! An endpoint's last day as bars. The labels are HTML beside the SVG, so they keep their size as it stretches.
+//! An endpoint's last day as bars. The labels are HTML, so they keep their size as the SVG stretches.
 
 use hookspan_core::endpoint::{Activity, ActivityHour};
 use maud::{Markup, html};
 
 use super::number;
 
-/// Class and label, from the bottom of a bar up.
+/// The word, which is also the class, and the label; from the bottom of a bar up.
 const SERIES: [(&str, &str); 3] =
     [("succeeded", "Succeeded"), ("failed", "Failed attempts"), ("waiting", "Waiting")];
 
@@ -24,9 +24,10 @@ fn peak(activity: &Activity) -> u64 {
     activity.hours.iter().map(|hour| counts(hour).iter().sum()).max().unwrap_or(0)
 }
 
-fn in_words([succeeded, failed, waiting]: [u64; 3]) -> String {
-    let waiting = if waiting > 0 { format!(", {} waiting", number(waiting)) } else { String::new() };
-    format!("{} succeeded, {} failed{waiting}", number(succeeded), number(failed))
+fn in_words(counts: [u64; 3]) -> String {
+    let present = counts.into_iter().zip(SERIES).filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = present.map(|(count, (word, _))| format!("{} {word}", number(count))).collect();
+    if parts.is_empty() { "nothing sent".to_owned() } else { parts.join(", ") }
 }
 
 fn clock(hour: &ActivityHour) -> String {
@@ -74,7 +75,7 @@ fn bars(activity: &Activity, top: u64) -> Markup {
 }
 
 pub fn small(activity: &Activity) -> Markup {
-    let summary = if peak(activity) == 0 { "Nothing sent".to_owned() } else { in_words(totals(activity)) };
+    let summary = in_words(totals(activity));
     html! { .spark { (bars(activity, peak(activity))) span.dim aria-hidden="true" { (summary) } } }
 }
 
@@ -89,16 +90,24 @@ pub fn large(activity: &Activity) -> Markup {
         .chart {
             .scale aria-hidden="true" { @for mark in [top, top / 2, 0] { span { (number(mark)) } } }
             (bars(activity, top))
-            .hours aria-hidden="true" { @for hour in activity.hours.iter().step_by(4) { span { (clock(hour)) } } }
+            .hours aria-hidden="true" {
+                @for hour in activity.hours.iter().step_by(4) { span { (clock(hour)) } }
+            }
         }
         details.numbers {
             summary { "Show the numbers" }
-            p.hint { "What became of each hour's events soon after they were published. Later retries are not counted." }
+            p.hint { "What became of each hour's events soon after publishing. Later retries do not count." }
             table {
-                thead { tr { th scope="col" { "Hour" } @for (_, label) in SERIES { th scope="col" { (label) } } } }
+                thead {
+                    tr { th scope="col" { "Hour" } @for (_, label) in SERIES { th scope="col" { (label) } } }
+                }
                 tbody {
                     @for hour in activity.hours.iter().rev() {
-                        tr { th scope="row" { (clock(hour)) } @for count in counts(hour) { td { (number(count)) } } }
+                        tr {
+                            th scope="row" { (clock(hour)) } @for count in counts(hour) {
+                                td { (number(count)) }
+                            }
+                        }
                     }
                 }
             }

@@ -41,9 +41,10 @@ impl<'a> Field<'a> {
     pub fn input(&self, kind: &str) -> Markup {
         self.labelled(html! {
             input id=(self.name) name=(self.name) type=(kind) value=(self.form.get(self.name))
-                placeholder=[self.example] required[self.required] step=[(kind == "datetime-local").then_some(1)]
+                placeholder=[self.example] required[self.required]
+                step=[(kind == "datetime-local").then_some(1)]
                 autocomplete="off" autocapitalize="none" spellcheck="false"
-                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.invalid().is_some()];
+                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.is_refused()];
         })
     }
 
@@ -51,9 +52,10 @@ impl<'a> Field<'a> {
     pub fn textarea(&self, class: &str) -> Markup {
         let value = self.form.get(self.name);
         self.labelled(html! {
-            textarea id=(self.name) name=(self.name) class=(class) rows=(value.lines().count().clamp(2, 11) + 1)
+            textarea id=(self.name) name=(self.name) class=(class)
+                rows=(value.lines().count().clamp(1, 11) + 1)
                 placeholder=[self.example] spellcheck=[(class == "code").then_some("false")]
-                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.invalid().is_some()]
+                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.is_refused()]
                 { (value) }
         })
     }
@@ -65,7 +67,7 @@ impl<'a> Field<'a> {
         let is_listed = chosen.is_empty() || choices.iter().any(|(value, _)| *value == chosen);
         self.labelled(html! {
             select id=(self.name) name=(self.name) required[self.required]
-                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.invalid().is_some()] {
+                aria-describedby=[self.notes()] aria-invalid=[self.invalid()] autofocus[self.is_refused()] {
                 @for (value, label) in choices { option value=(value) selected[value == chosen] { (label) } }
                 @if !is_listed { option value=(chosen) selected { (chosen) } }
             }
@@ -74,6 +76,10 @@ impl<'a> Field<'a> {
 
     fn reason(&self) -> Option<&str> {
         self.form.reason(Some(self.name))
+    }
+
+    fn is_refused(&self) -> bool {
+        self.reason().is_some()
     }
 
     fn invalid(&self) -> Option<&str> {

@@ -29,12 +29,12 @@ pub struct Screen {
     title: String,
     content: Markup,
     status: StatusCode,
-    reloads: bool,
+    reload: Option<u8>,
 }
 
 impl Screen {
     pub fn new(tab: Tab, title: impl Into<String>, content: Markup) -> Self {
-        Self { tab, title: title.into(), content, status: StatusCode::OK, reloads: false }
+        Self { tab, title: title.into(), content, status: StatusCode::OK, reload: None }
     }
 
     /// Takes the status of the form's refusal, if it has one.
@@ -43,8 +43,8 @@ impl Screen {
     }
 
     /// For a page whose subject is about to change.
-    pub fn reloading(self, reloads: bool) -> Self {
-        Self { reloads, ..self }
+    pub fn reloading(self, seconds: Option<u8>) -> Self {
+        Self { reload: seconds, ..self }
     }
 
     pub fn in_project(self, visit: &Visit<impl Reads>) -> Reply {
@@ -86,7 +86,7 @@ impl Screen {
             }
             footer { "Times are in UTC." }
         };
-        Ok((self.status, document(&format!("{} · {owner}", self.title), self.reloads, body)).into_response())
+        Ok((self.status, document(&format!("{} · {owner}", self.title), self.reload, body)).into_response())
     }
 }
 
@@ -103,7 +103,7 @@ pub fn tabs(label: &str, base: &str, all: &[Tab], current: Tab) -> Markup {
 /// A page with no navigation, for those who may not be signed in.
 pub fn alone(title: &str, content: Markup) -> Html<String> {
     let body = html! { main.alone { (brand()) section.card.padded { h1 { (title) } (content) } } };
-    document(&format!("{title} · Hookspan"), false, body)
+    document(&format!("{title} · Hookspan"), None, body)
 }
 
 fn brand() -> Markup {
@@ -115,7 +115,7 @@ fn brand() -> Markup {
     }
 }
 
-fn document(title: &str, reloads: bool, body: Markup) -> Html<String> {
+fn document(title: &str, reload: Option<u8>, body: Markup) -> Html<String> {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -124,7 +124,7 @@ fn document(title: &str, reloads: bool, body: Markup) -> Html<String> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta name="color-scheme" content="light dark";
                 meta name="robots" content="noindex";
-                @if reloads { meta http-equiv="refresh" content="2"; }
+                @if let Some(seconds) = reload { meta http-equiv="refresh" content=(seconds); }
                 title { (title) }
                 link rel="icon" href=(assets::address("icon.svg"));
                 link rel="stylesheet" href=(assets::address("portal.css"));

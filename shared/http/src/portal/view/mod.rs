@@ -53,7 +53,7 @@ done! {
     Retried = "retried", "Trying the endpoint now. Once it answers, everything that is waiting follows.";
     Rotated = "rotated", "The secret is rotated.";
     Tested = "tested", "The test event is published.";
-    Replayed = "replayed", "The delivery is queued to be sent again.";
+    Replayed = "replayed", "The replay is accepted. Its attempts are listed below.";
     Cancelled = "cancelled", "The replay is stopped. What it had already handed over is still sent.";
 }
 

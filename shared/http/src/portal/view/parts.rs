@@ -20,8 +20,8 @@ pub fn card(title: &str, content: Markup) -> Markup {
     panel(title, html! {}, html! { .padded { (content) } })
 }
 
-pub fn empty(title: &str, help: Markup) -> Markup {
-    html! { .empty { p.title { (title) } (help) } }
+pub fn empty(title: &str, help: impl Render) -> Markup {
+    html! { .empty { p.title { (title) } p { (help) } } }
 }
 
 /// `tone` is `good`, `warn`, `bad` or empty.
@@ -33,12 +33,31 @@ pub fn notice(tone: &str, title: impl Render, text: impl Render, actions: Markup
 pub fn table<const N: usize>(columns: [&str; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
     html! {
         table.rows {
-            thead { tr { @for column in columns { @if column.is_empty() { td {} } @else { th scope="col" { (column) } } } } }
-            tbody {
-                @for row in rows {
-                    tr { @for (column, cell) in columns.iter().zip(row) { td data-label=(column) { (cell) } } }
+            thead {
+                tr {
+                    @for column in columns {
+                        @if column.is_empty() { td {} } @else { th scope="col" { (column) } }
+                    }
                 }
             }
+            tbody {
+                @for row in rows {
+                    tr {
+                        @for (column, cell) in columns.iter().zip(row) { td data-label=(column) { (cell) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// On a narrow screen it breaks before a slash, and not in the middle of a word.
+pub fn url(url: &str) -> Markup {
+    html! {
+        @for (place, part) in url.split('/').enumerate() {
+            @if place > 2 { wbr; }
+            @if place > 0 { "/" }
+            (part)
         }
     }
 }
@@ -50,7 +69,8 @@ pub fn fact(name: &str, value: impl Render) -> Markup {
 /// The script shows it, since it does nothing without one.
 pub fn copy_button(source_id: &str, what: &str) -> Markup {
     html! {
-        button.small type="button" data-copy=(source_id) aria-label={ "Copy " (what) } aria-live="polite" hidden {
+        button.small type="button" data-copy=(source_id) aria-label={ "Copy " (what) } aria-live="polite"
+            hidden {
             "Copy"
         }
     }

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 fn shown(at: Timestamp, format: &str) -> Markup {
-    html! { time datetime=(format!("{at:.3}")) title=(format!("{at:.3}")) { (at.strftime(format).to_string()) } }
+    html! {
+        time datetime=(format!("{at:.3}")) title=(format!("{at:.3}")) { (at.strftime(format).to_string()) }
+    }
 }
 
 /// For a table's column.

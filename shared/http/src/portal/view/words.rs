@@ -1,12 +1,25 @@
 //! The engine's words, as badges and explanations.
 
 use axum::http::StatusCode;
-use hookspan_core::Scheme;
 use hookspan_core::delivery::Status;
 use hookspan_core::endpoint::{BodyForm, EndpointState, EndpointView, Health, OnClientError, SkipReason};
 use hookspan_core::job::{Include, JobStatus};
 use hookspan_core::message::DeadReason;
+use hookspan_core::{Error, Scheme};
 use maud::{Markup, html};
+
+/// Mends that only a client of the API could follow, and what a reader of the portal can do instead.
+const MENDS: [(&str, &str); 5] = [
+    ("or null for no limit", "or leave it empty"),
+    ("overlap_seconds 0", "no overlap"),
+    ("raise its max_endpoints", "ask for a higher limit"),
+    ("add it with PUT /v1/event-types/{name}", "choose from the list"),
+    ("set its state to active", "enable it"),
+];
+
+pub fn refusal(error: &Error) -> String {
+    MENDS.iter().fold(error.problem().detail, |detail, (api, portal)| detail.replace(api, portal))
+}
 
 pub fn badge(tone: &str, label: &str) -> Markup {
     html! { span class={ "badge " (tone) } { (label) } }
@@ -106,7 +119,7 @@ pub fn on_client_error(policy: OnClientError) -> &'static str {
 pub fn include(include: Include) -> &'static str {
     match include {
         Include::Dead => "Dead letters",
-        Include::Missed => "Events that it missed",
+        Include::Missed => "Missed events",
         Include::All => "Everything, successes too",
     }
 }

@@ -57,8 +57,10 @@ async fn new_page(visit: &Visit<Manage>, form: &Form) -> Reply {
     let catalogue = visit.engine.catalogue(&visit.access).await?;
     let only_when_new = html! {
         .pair {
-            (form.field("id", "Id").hint("A name for it in logs and the API. One is made up if you give none.").input("text"))
-            (form.field("secret", "Secret to import").hint("To keep the one that your receiver has. Otherwise one is made.").input("text"))
+            (form.field("id", "Id")
+                .hint("A name for it in logs and the API. One is made up if you give none.").input("text"))
+            (form.field("secret", "Secret to import")
+                .hint("To keep the one that your receiver has. Otherwise one is made.").input("text"))
         }
     };
     let content = html! {
@@ -66,7 +68,10 @@ async fn new_page(visit: &Visit<Manage>, form: &Form) -> Reply {
         section.card.padded.narrow {
             (visit.session.form(&visit.path("/new-endpoint"), html! {
                 (fields(form, &catalogue, only_when_new))
-                .actions { button.primary { "Add endpoint" } a.button.quiet href=(visit.path("")) { "Cancel" } }
+                .actions {
+                    button.primary { "Add endpoint" }
+                    a.button.quiet href=(visit.path("")) { "Cancel" }
+                }
             }))
         }
     };
@@ -110,18 +115,22 @@ fn fields(form: &Form, catalogue: &[EventType], more: Markup) -> Markup {
         details.advanced open[unfolded] {
             summary { "Advanced settings" }
             .pair {
-                (form.field("scheme", "Signature scheme").select(Scheme::ALL.map(|one| (one.name(), words::scheme(one)))))
-                (form.field("body", "Body").select(BodyForm::ALL.iter().map(|one| (one.name(), words::body(*one)))))
+                (form.field("scheme", "Signature scheme")
+                    .select(Scheme::ALL.map(|one| (one.name(), words::scheme(one)))))
+                (form.field("body", "Body")
+                    .select(BodyForm::ALL.iter().map(|one| (one.name(), words::body(*one)))))
             }
             (form.field("signature_header", "Signature header").example("X-Signature")
                 .hint("Renames X-Signature, under the two timestamp schemes.").input("text"))
             (form.field("headers", "Custom headers").example("X-Event: {event_type}")
-                .hint("One on each line. A value may hold {event_type}, {event_id} and {attempt}.").textarea("code"))
+                .hint("One on each line. A value may hold {event_type}, {event_id} and {attempt}.")
+                .textarea("code"))
             (form.field("filter", "Payload filter").example(r#"{"/currency": ["EUR", "USD"]}"#)
-                .hint("JSON pointers into the payload, each with a value or a list of values. All must match.")
+                .hint("JSON pointers into the payload, each with a value or a list. All must match.")
                 .textarea("code"))
             .pair {
-                (form.field("rate_limit", "Rate limit").hint("Requests a second. Empty means no limit.").input("text"))
+                (form.field("rate_limit", "Rate limit").hint("Requests a second. Empty means no limit.")
+                    .input("text"))
                 (form.field("on_client_error", "On a 4xx answer").select(policies))
             }
             (more)
@@ -139,7 +148,8 @@ fn type_picker(form: &Form, catalogue: &[EventType]) -> Markup {
         html! {
             label.choice {
                 // One that is ticked stays usable, so that it is neither dropped unseen nor stuck.
-                input type="checkbox" name=(TICKED) value=(pattern) checked[ticked] disabled[unavailable && !ticked];
+                input type="checkbox" name=(TICKED) value=(pattern) checked[ticked]
+                    disabled[unavailable && !ticked];
                 span { code { (pattern) } @if let Some(about) = about { " " span.dim { (about) } } }
             }
         }
@@ -153,16 +163,21 @@ fn type_picker(form: &Form, catalogue: &[EventType]) -> Markup {
                     .family {
                         @if let Some(family) = family {
                             @let unavailable = members.iter().all(|known| known.unavailable.is_some());
-                            .whole-family { (choice(family, Some("All of these, and later ones"), unavailable)) }
+                            .whole-family {
+                                (choice(family, Some("All of these, and later ones"), unavailable))
+                            }
                         }
                         @for known in members {
-                            @let reason = known.unavailable.as_ref().map(|reason| format!("Unavailable: {reason}"));
-                            (choice(&known.name, reason.as_deref().or(known.description.as_deref()), reason.is_some()))
+                            @let reason =
+                                known.unavailable.as_ref().map(|reason| format!("Unavailable: {reason}"));
+                            @let about = reason.as_deref().or(known.description.as_deref());
+                            (choice(&known.name, about, reason.is_some()))
                         }
                     }
                 }
             }
-            (form.field("event_types", "Other patterns").hint("Parted by commas. A * stands for any text, as in *.failed.")
+            (form.field("event_types", "Other patterns")
+                .hint("Parted by commas. A * stands for any text, as in *.failed.")
                 .input("text"))
         }
     }

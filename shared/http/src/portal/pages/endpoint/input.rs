@@ -17,10 +17,8 @@ pub fn family(name: &str) -> Option<String> {
 }
 
 pub fn filter_text(filter: &Filter) -> String {
-    let line = |(pointer, wanted): (_, &Box<serde_json::value::RawValue>)| {
-        format!("  {}: {}", json::to_string(&pointer), wanted.get())
-    };
-    let lines: Vec<_> = filter.0.iter().map(line).collect();
+    let lines = filter.0.iter().map(|(pointer, wanted)| format!("  {}: {wanted}", json::to_string(pointer)));
+    let lines: Vec<_> = lines.collect();
     if lines.is_empty() { String::new() } else { format!("{{\n{}\n}}", lines.join(",\n")) }
 }
 

@@ -12,7 +12,7 @@ use maud::{Markup, html};
 
 use crate::portal::form::Form;
 use crate::portal::view::layout::{ENDPOINTS, Screen, Tab, tabs};
-use crate::portal::view::parts::{heading, notice};
+use crate::portal::view::parts::{heading, notice, url};
 use crate::portal::view::{sentence, time, words};
 use crate::portal::visit::{Visit, endpoint_path};
 
@@ -34,7 +34,7 @@ fn frame(visit: &Visit<impl Reads>, endpoint: &EndpointView, tab: Tab, content: 
     let all: &[Tab] =
         if visit.may_manage() { &[OVERVIEW, SECRET, VERIFY, SETTINGS] } else { &[OVERVIEW, VERIFY] };
     let content = html! {
-        (heading(&endpoint.url, endpoint.description.as_ref().unwrap_or(&endpoint.id), actions))
+        (heading(url(&endpoint.url), endpoint.description.as_ref().unwrap_or(&endpoint.id), actions))
         (trouble(visit, endpoint))
         (tabs("Endpoint", &path, all, tab))
         (content)
@@ -49,10 +49,10 @@ fn trouble(visit: &Visit<impl Reads>, endpoint: &EndpointView) -> Markup {
             let replay = Form::default().with("endpoint_id", &endpoint.id).link(&visit.path("/replays"));
             let text = html! {
                 (sentence(endpoint.disabled_reason.as_deref().unwrap_or("no reason was given")))
-                " New events are not sent to it. Once it is enabled, "
+                " Once it is enabled, "
                 a href=(replay) { "a replay" } " brings its dead letters, or the events that it missed."
             };
-            notice("bad", "Disabled.", text, html! {})
+            notice("bad", "It gets no events.", text, html! {})
         }
         (EndpointState::Paused, _) => {
             notice("", "Paused.", "Its events are held, and are sent when it is resumed.", html! {})
@@ -62,7 +62,8 @@ fn trouble(visit: &Visit<impl Reads>, endpoint: &EndpointView) -> Markup {
                 @if let Some(since) = endpoint.failing_since {
                     "Nothing has succeeded since " (time::with_distance(since, visit.engine.now())) ". "
                 }
-                "Deliveries wait and are retried. After " (time::length(visit.engine.settings().disable_after.as_secs()))
+                "Deliveries wait and are retried. After "
+                    (time::length(visit.engine.settings().disable_after.as_secs()))
                 " without a success, it is disabled."
             };
             let retry = visit.action(&format!("{}/resume", endpoint_path(endpoint)), "It is back: try now");

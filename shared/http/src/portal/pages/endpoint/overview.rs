@@ -76,14 +76,16 @@ async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
                 (card("Last 24 hours", chart::large(&activity)))
                 (panel("Recent deliveries", links, html! {
                     @if recent.data.is_empty() {
-                        (empty("No recent deliveries", html! { p { "Events that it subscribes to appear here, and so do tests." } }))
+                        (empty("No recent deliveries", "Its events appear here, and so do tests."))
                     } @else {
                         (table(["Event", "Status", "Last attempt"], rows))
                     }
                 }))
             }
             div {
-                @if visit.may_manage() { (card("Send a test", test_form(visit, &endpoint, &catalogue, test))) }
+                @if visit.may_manage() {
+                    (card("Send a test", test_form(visit, &endpoint, &catalogue, test)))
+                }
                 (card("Details", details(&endpoint)))
             }
         }
@@ -121,13 +123,19 @@ fn details(endpoint: &EndpointView) -> Markup {
         dl.facts.stacked {
             (fact("Id", copyable("endpoint-id", "the id", &endpoint.id)))
             (fact("Event types", subscriptions(endpoint, usize::MAX)))
-            @if !endpoint.filter.0.is_empty() { (fact("Filter", html! { code.prose { (input::filter_text(&endpoint.filter)) } })) }
+            @if !endpoint.filter.0.is_empty() {
+                (fact("Filter", html! { code.prose { (input::filter_text(&endpoint.filter)) } }))
+            }
             (fact("Signature", words::scheme(endpoint.scheme)))
-            @if let Some(header) = &endpoint.signature_header { (fact("Signature header", html! { code { (header) } })) }
+            @if let Some(header) = &endpoint.signature_header {
+                (fact("Signature header", html! { code { (header) } }))
+            }
             (fact("Body", words::body(endpoint.body)))
             // Their values are often credentials, so only the form that edits them has those.
             @if !endpoint.headers.0.is_empty() {
-                (fact("Custom headers", html! { span.chips { @for name in endpoint.headers.0.keys() { code { (name) } " " } } }))
+                (fact("Custom headers", html! {
+                    span.chips { @for name in endpoint.headers.0.keys() { code { (name) } " " } }
+                }))
             }
             @if let Some(rate) = endpoint.rate_limit { (fact("Rate limit", format!("{rate} a second"))) }
             (fact("On a 4xx answer", words::on_client_error(endpoint.on_client_error)))

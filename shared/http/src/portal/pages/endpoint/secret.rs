@@ -20,7 +20,7 @@ const OVERLAPS: [(&str, &str); 5] = [
     ("86400", "For 1 day"),
     ("259200", "For 3 days"),
     ("604800", "For 7 days"),
-    ("0", "Not at all: it has leaked"),
+    ("0", "No overlap: it has leaked"),
 ];
 
 pub async fn show(visit: Visit<Manage>) -> Reply {
@@ -64,7 +64,11 @@ async fn page(visit: &Visit<Manage>, form: &Form) -> Reply {
         .narrow {
             (panel(title, toggle, html! {
                 .padded {
-                    p.dim { "Your receiver needs it to " a href={ (base) "/verify" } { "verify deliveries" } ". " (about) }
+                    p.dim {
+                        "Your receiver needs it to " a href={ (base) "/verify" } {
+                            "verify deliveries"
+                        } ". " (about)
+                    }
                     @match &secrets {
                         Some(secrets) => (revealed(secrets, visit.engine.now())),
                         None => p.secret.dim role="img" aria-label="Hidden" { code { ("•".repeat(28)) } },
@@ -73,10 +77,13 @@ async fn page(visit: &Visit<Manage>, form: &Form) -> Reply {
             }))
             (card("Rotate", visit.session.form(&path, html! {
                 (form.alert())
-                p.dim { "Deliveries are signed with both the old and the new one while you change your receiver." }
+                p.dim {
+                    "Deliveries are signed with both the old and the new one while you change your receiver."
+                }
                 .pair {
                     (form.field(OVERLAP, "The old one keeps signing").select(OVERLAPS))
-                    (form.field("secret", "Secret to import").hint("Leave it empty to have one made.").input("text"))
+                    (form.field("secret", "Secret to import").hint("Leave it empty to have one made.")
+                        .input("text"))
                 }
                 button { "Rotate secret" }
             })))

@@ -84,7 +84,9 @@ pub async fn show(visit: Visit<Read>) -> Reply {
         (card("How its deliveries are signed", html! {
             dl.facts {
                 (fact("Scheme", words::scheme(scheme)))
-                (fact("Header", html! { code { (header) ": " (form) } " " span.dim { "(several signatures during a rotation)" } }))
+                (fact("Header", html! {
+                    code { (header) ": " (form) } " " span.dim { "(several signatures during a rotation)" }
+                }))
                 (fact("Signed content", html! { code { (signed) } }))
                 (fact("Algorithm", key))
                 (fact("Deduplicate on", html! {
@@ -98,7 +100,10 @@ pub async fn show(visit: Visit<Read>) -> Reply {
         }))
         (panel("Code for this endpoint", tabs("Language", &path, &[NODE, PYTHON, RUST], language), html! {
             .padded {
-                p.dim { (needs) " Pass the body as it arrived, before any parsing, and answer 401 if it is refused." }
+                p.dim {
+                    (needs)
+                        " Pass the body as it arrived, before any parsing, and answer 401 if it is refused."
+                }
                 @for (name, code) in files {
                     figure.file {
                         figcaption { code { (name) } (copy_button(name, name)) }
