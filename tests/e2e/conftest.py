@@ -4,7 +4,7 @@ import os
 import shutil
 import ssl
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -15,6 +15,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Deployment, Json, Project, Receiver, Serve, Stack, tls, unique  # noqa: E402
 from harness.receiver import HOST  # noqa: E402
+
+RUNNING: dict[str, Deployment] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -52,6 +54,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     items.sort(key=lambda item: not item.get_closest_marker("waits"))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """A 5xx says little on purpose, so a failure shows what the deployments logged."""
+    report = yield
+    if report.failed:
+        for name, deployment in RUNNING.items():
+            errors = [line for line in deployment.logs().splitlines() if '"level":"ERROR"' in line]
+            report.sections += [(f"Last errors of {name}", "\n".join(errors[-10:]))] if errors else []
+    return report
+
+
 def base_settings() -> dict[str, str]:
     return {
         "allow_networks": f"{HOST}/32",
@@ -70,11 +83,13 @@ def running(config: pytest.Config, name: str, settings: dict[str, str]) -> Itera
     else:
         deployment = Stack(run_folder() / f"{os.environ['E2E_RUN_NAME']}-{name}", settings)
     deployment.start()
+    RUNNING[name] = deployment
     try:
         if isinstance(deployment, Serve):
             deployment.fill_catalogue()
         yield deployment
     finally:
+        del RUNNING[name]
         deployment.close()
 
 
