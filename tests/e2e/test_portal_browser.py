@@ -121,6 +121,7 @@ def test_a_customer_adds_an_endpoint_tests_it_and_rotates_its_secret(project, re
     secret = page.locator("#current-secret").inner_text()
 
     follow(page, "Overview")
+    expect(page.get_by_label("Event type")).to_have_value("payment.detected")
     page.get_by_label("Event type").select_option("payment.settled")
     press(page, "Send test")
 

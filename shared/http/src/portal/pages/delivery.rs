@@ -16,9 +16,8 @@ use crate::portal::view::parts::{card, code_block, copyable, empty, fact, headin
 use crate::portal::view::{Done, number, sentence, time, words};
 use crate::portal::visit::{Visit, go_to};
 
-/// The page reloads itself only this long either side of an attempt, so that it is mostly left to its reader.
-const BEFORE_ATTEMPT: Duration = Duration::from_secs(2);
-const AFTER_ATTEMPT: Duration = Duration::from_secs(35);
+/// The page reloads itself only for an attempt that is this near, so that it is mostly left to its reader.
+const NEAR: Duration = Duration::from_secs(35);
 
 pub async fn replay(visit: Visit<Manage>, _: Posted) -> Reply {
     let delivery = visit.engine.replay_delivery(&visit.access, &visit.id).await?;
@@ -58,9 +57,9 @@ pub async fn show(visit: Visit<Read>) -> Reply {
             }
         }
     };
-    let is_near = |at| (now - AFTER_ATTEMPT..now + BEFORE_ATTEMPT).contains(&Time::from(at));
+    let near = delivery.next_attempt_at.map(Time::from).filter(|at| (now - NEAR..now + NEAR).contains(at));
     let screen = Screen::new(DELIVERIES, format!("Delivery of {}", delivery.event_type), content);
-    screen.reloading(delivery.next_attempt_at.is_some_and(is_near).then_some(2)).in_project(&visit)
+    screen.reloading(near.map(|at| at.since(now).as_secs() + 2)).in_project(&visit)
 }
 
 /// What happens next, or why nothing does.

@@ -76,7 +76,14 @@ fn bars(activity: &Activity, top: u64) -> Markup {
 
 pub fn small(activity: &Activity) -> Markup {
     let summary = in_words(totals(activity));
-    html! { .spark { (bars(activity, peak(activity))) span.dim aria-hidden="true" { (summary) } } }
+    html! {
+        .spark {
+            (bars(activity, peak(activity)))
+            span.dim aria-hidden="true" {
+                @for part in summary.split_inclusive(", ") { span.whole { (part.trim_end()) } " " }
+            }
+        }
+    }
 }
 
 pub fn large(activity: &Activity) -> Markup {

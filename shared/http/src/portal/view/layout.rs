@@ -29,7 +29,7 @@ pub struct Screen {
     title: String,
     content: Markup,
     status: StatusCode,
-    reload: Option<u8>,
+    reload: Option<u64>,
 }
 
 impl Screen {
@@ -43,7 +43,7 @@ impl Screen {
     }
 
     /// For a page whose subject is about to change.
-    pub fn reloading(self, seconds: Option<u8>) -> Self {
+    pub fn reloading(self, seconds: Option<u64>) -> Self {
         Self { reload: seconds, ..self }
     }
 
@@ -115,7 +115,7 @@ fn brand() -> Markup {
     }
 }
 
-fn document(title: &str, reload: Option<u8>, body: Markup) -> Html<String> {
+fn document(title: &str, reload: Option<u64>, body: Markup) -> Html<String> {
     let page = html! {
         (DOCTYPE)
         html lang="en" {

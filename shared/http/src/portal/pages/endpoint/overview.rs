@@ -101,7 +101,9 @@ fn test_form(
 ) -> Markup {
     let available = catalogue.iter().filter(|known| known.unavailable.is_none());
     let mut names: Vec<_> = available.map(|known| known.name.as_str()).collect();
-    names.sort_by_key(|name| !endpoint.event_types.iter().flatten().any(|own| own == name));
+    // Any type can be sent, but those that are ticked in its settings come first.
+    let is_ticked = |pattern: &str| endpoint.event_types.iter().flatten().any(|own| own == pattern);
+    names.sort_by_key(|name| !is_ticked(name) && !input::family(name).as_deref().is_some_and(is_ticked));
     html! {
         (form.alert())
         @if endpoint.state == EndpointState::Disabled {
