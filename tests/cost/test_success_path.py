@@ -117,7 +117,7 @@ def test_a_delivery_leaves_few_bytes_in_the_table(deployment: Deployment) -> Non
 def test_the_audit_reads_in_bulk_and_then_costs_nothing(deployment: Deployment) -> None:
     deployment.wait(2 * AUDITED_AFTER)
     idle = units(deployment.sweep())
-    assert idle == {"read units": 18.5, "queue requests": 2}
+    assert idle == {"read units": 42.5, "queue requests": 2}
 
     deployment.publish_batch(warm_project(deployment).take(100))
     deployment.rig.invocations.clear()

@@ -17,9 +17,6 @@ pub const API_KEYS: &str = "keys";
 pub const ALL_PROJECTS: &str = "projects";
 pub const ALL_ENDPOINTS: &str = "endpoints";
 
-/// A partition of an index takes 1,000 writes a second, so the due index is spread over several.
-const DUE_SHARDS: u8 = 16;
-
 fn alone(partition: String) -> Key {
     Key { partition, sort: FIRST.to_owned() }
 }
@@ -167,14 +164,21 @@ fn due_partition(delivery: bool, shard: u8) -> String {
     format!("{}#{shard}", if delivery { "deliveries" } else { "chores" })
 }
 
+/// A partition of an index takes 1,000 writes a second, and a delivery that waits long makes four.
+/// These may grow from one release to the next, but never shrink.
+fn due_shards(deliveries: bool) -> u8 {
+    if deliveries { 64 } else { 16 }
+}
+
 pub fn due_partitions(deliveries: bool) -> impl Iterator<Item = String> {
-    (0..DUE_SHARDS).map(move |shard| due_partition(deliveries, shard))
+    (0..due_shards(deliveries)).map(move |shard| due_partition(deliveries, shard))
 }
 
 pub fn due(item: &Key, at: Time) -> Listing {
     let name = digest(&[&item.partition, &item.sort]);
-    let shard = name.bytes().fold(0, u8::wrapping_add) % DUE_SHARDS;
-    let key = Key::new(due_partition(kind(item) == "log", shard), format!("{}#{name}", time(at)));
+    let delivery = kind(item) == "log";
+    let shard = name.bytes().fold(0, u8::wrapping_add) % due_shards(delivery);
+    let key = Key::new(due_partition(delivery, shard), format!("{}#{name}", time(at)));
     Listing { index: Index::Due, key }
 }
 
