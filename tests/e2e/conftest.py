@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Deployment, Json, Project, Receiver, Serve, Stack, tls, unique  # noqa: E402
 from harness.receiver import HOST  # noqa: E402
+from harness.waiting import turn  # noqa: E402
 
 RUNNING: dict[str, Deployment] = {}
 
@@ -112,6 +113,13 @@ def patient(pytestconfig: pytest.Config) -> Iterator[Deployment]:
 def cleanup() -> Iterator[ExitStack]:
     with ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def heavy() -> Iterator[None]:
+    """For tests that move megabytes. Several at once make the emulator miss the functions' deadlines."""
+    with turn(run_folder() / "heavy.lock"):
+        yield
 
 
 @pytest.fixture

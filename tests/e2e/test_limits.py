@@ -14,12 +14,15 @@ from harness.waiting import PATIENCE
 
 MIB = 1 << 20
 
+heavy = pytest.mark.usefixtures("heavy")
+
 
 def noise(size, seed=0):
     """A JSON string of just that many bytes, which compresses about as little as JSON can."""
     return b'"' + base64.b85encode(random.Random(seed).randbytes(size))[: size - 2] + b'"'
 
 
+@heavy
 def test_a_payload_of_one_mib_arrives_intact_and_again_on_a_retry(project, receiver):
     endpoint = project.add_endpoint(receiver, body="raw")
     receiver.answers(500, 200)
@@ -35,6 +38,7 @@ def test_a_payload_of_one_mib_arrives_intact_and_again_on_a_retry(project, recei
         project.publish(noise(MIB + 1))
 
 
+@heavy
 def test_a_list_of_the_largest_events_can_be_read(project):
     # Escapes grow most when Lambda wraps the reply in JSON of its own.
     events = [project.publish(b'"' + b"\\\\" * (MIB // 2 - 1) + b'"') for _ in range(7)]
@@ -52,6 +56,7 @@ def test_a_payload_may_be_nested_128_deep(project, receiver):
     project.publish("[" * 200)
 
 
+@heavy
 def test_a_batch_may_hold_100_events(hookspan, project, receiver):
     project.add_endpoint(receiver)
     with refusal(413, "too_large", "100"):
@@ -62,6 +67,7 @@ def test_a_batch_may_hold_100_events(hookspan, project, receiver):
     assert len(receiver.arrivals) == 100
 
 
+@heavy
 def test_a_batch_may_hold_four_mib(hookspan, project):
     def send(size):
         entries = [project.entry("x" * (MIB - 1000)) for _ in range(4)] + [project.entry("")]
@@ -75,6 +81,7 @@ def test_a_batch_may_hold_four_mib(hookspan, project):
 
 
 @pytest.mark.parametrize(("count", "size"), [(10, 200_000), (30, 55_000)])
+@heavy
 def test_large_events_that_are_queued_together_all_arrive(hookspan, project, receiver, count, size):
     project.add_endpoint(receiver, body="raw")
     payloads = [noise(size, seed) for seed in range(count)]
@@ -164,6 +171,7 @@ def test_an_event_may_be_scheduled_30_days_ahead(project):
         project.publish(deliver_at=time_from_now(days=30, minutes=2))
 
 
+@heavy
 def test_a_page_holds_50_and_at_most_250(hookspan, project):
     hookspan.publish_batch([project.entry()] * 251)
 

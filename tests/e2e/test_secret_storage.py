@@ -22,17 +22,18 @@ class Shop:
 
     def check(self, events):
         self.receiver.wait_for_events([*events, self.project.publish()])
-        assert len(self.receiver.arrivals) == len(events) + 1
         for arrival in self.receiver.arrivals:
             assert verifies(arrival, self.secrets["secret"])
             assert verifies(arrival, self.endpoint.secret)
         assert self.endpoint.get("/secret") == self.secrets
+        assert self.project.every("/deliveries", status="dead") == []
 
 
 @pytest.mark.stack_only
 @pytest.mark.parametrize(("old", "new"), [("secrets-manager", "sealed"), ("sealed", "secrets-manager")])
 def test_secrets_move_while_deliveries_go_on(launch, receiver, old, new):
-    stack = launch(secret_storage=old)
+    # MiniStack kills running functions when a stack is updated, so this has their work repaired soon.
+    stack = launch(secret_storage=old, repair_after="10s")
     shop = Shop(stack, receiver)
 
     def is_in_secrets_manager():
@@ -40,7 +41,7 @@ def test_secrets_move_while_deliveries_go_on(launch, receiver, old, new):
 
     assert is_in_secrets_manager() == (old == "secrets-manager")
 
-    with in_background(shop.project.publish, pause=2) as events:
+    with in_background(shop.project.publish_until_accepted, pause=2) as events:
         stack.deploy(secret_storage=new)
         eventually(lambda: is_in_secrets_manager() == (new == "secrets-manager"), "the secret to move")
         wait_until_moved(stack, new)
@@ -57,6 +58,7 @@ def test_the_key_ring_is_rotated_while_deliveries_go_on(launch, receiver):
         wait_until_moved(deployment, "sealed")
 
     shop.check(events)
+    assert len(receiver.arrivals) == len(events) + 1
 
 
 @pytest.mark.stack_only

@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 
-import httpx
 import pytest
 
 from harness import (
@@ -19,7 +18,6 @@ from harness import (
     misbehaviour,
     refusal,
     time_from_now,
-    unique,
 )
 from harness.verify import verifies
 
@@ -40,18 +38,7 @@ def test_nothing_accepted_is_lost_to_sigkill_under_load(serve, project, receiver
     project.add_endpoint(receiver)
     receiver.answers(Answer(delay=0.1))
 
-    def publish_until_accepted():
-        key = unique("order")
-
-        def attempt():
-            try:
-                return project.publish(key=key)
-            except httpx.TransportError:
-                return None
-
-        return eventually(attempt, "serve to come back")
-
-    with in_background(publish_until_accepted, threads=6, most=500) as accepted:
+    with in_background(project.publish_until_accepted, threads=6, most=500) as accepted:
         for _ in range(4):
             enough = len(accepted) + 40
             eventually(lambda enough=enough: len(accepted) >= enough, "load")

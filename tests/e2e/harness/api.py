@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -148,6 +148,18 @@ class Project(Api):
             payload = json.dumps({"note": leaks.CANARY} if payload is None else payload).encode()
         body = json.dumps({"type": type, **fields}).encode()[:-1] + b', "payload":' + payload + b"}"
         return self.publish_body(body, {"idempotency-key": key} if key else {})
+
+    def publish_until_accepted(self) -> Json:
+        """As an outbox does: sends again under one key, for as long as the deployment is down."""
+        headers = {"authorization": f"Bearer {self.key}", "idempotency-key": unique("order")}
+        event = {"type": "payment.settled", "payload": leaks.CANARY}
+
+        def attempt() -> Json:
+            with suppress(httpx.TransportError):
+                reply = _HTTP.post(self._events.url, json=event, headers=headers)
+                return None if reply.is_server_error else reply.raise_for_status().json()
+
+        return eventually(attempt, "the event to be accepted")
 
     def publish_body(self, body: bytes, headers: dict[str, str] | None = None) -> Json:
         return self._events.call("POST", expect=202, content=body, headers=headers or {})

@@ -1,6 +1,5 @@
 """The template, deployed to whatever the AWS settings of the environment name."""
 
-import fcntl
 import json
 import os
 import subprocess
@@ -16,7 +15,7 @@ import boto3
 from . import leaks
 from .api import Json
 from .deployment import Deployment
-from .waiting import eventually
+from .waiting import eventually, turn
 
 ROOT = Path(__file__).parents[3]
 
@@ -36,13 +35,6 @@ def _reachable(function_url: str) -> str:
     return function_url.rstrip("/")
 
 
-@contextmanager
-def _turn(lock: Path) -> Iterator[None]:
-    with lock.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
 class Stack(Deployment):
     """Several test processes may share one. They take turns through files in its folder."""
 
@@ -54,7 +46,7 @@ class Stack(Deployment):
 
     def start(self) -> None:
         """The first process to come deploys it and fills its catalogue."""
-        with _turn(self._folder / "start.lock"):
+        with turn(self._folder / "start.lock"):
             first = not (self._folder / "deployed").exists()
             if first:
                 self.deploy()
@@ -89,7 +81,7 @@ class Stack(Deployment):
             command = ["infra/deploy-local", "deploy", self.name]
         command += parameters
         # One at a time, because sam makes its bucket on first use, and to leave CPU for the emulator.
-        with _turn(self._folder.parent / "deploy.lock"):
+        with turn(self._folder.parent / "deploy.lock"):
             done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -100,9 +92,10 @@ class Stack(Deployment):
         aws("cloudformation").delete_stack(StackName=self.name)
 
     def logs(self) -> str:
-        pages = (
-            aws("logs").get_paginator("filter_log_events").paginate(logGroupName=self.outputs["LogGroupName"])
-        )
+        """Without the START, END and REPORT lines that Lambda adds."""
+        search = {"logGroupName": self.outputs["LogGroupName"], "filterPattern": '-"RequestId:"'}
+        pages = list(aws("logs").get_paginator("filter_log_events").paginate(**search))
+        assert len(pages[-1]["events"]) < 10_000, "MiniStack gives no second page, so lines would be missed"
         return "\n".join(event["message"] for page in pages for event in page["events"])
 
     def stored(self) -> bytes:
@@ -152,7 +145,7 @@ class Stack(Deployment):
     def messages(self, queue: str, holding: str) -> list[Json]:
         """What has ever come to `DeadLetter` or `Faults` with that text in its body."""
         url = self._queue_url(queue)
-        with _turn(self._folder / f"{queue}.lock"), (self._folder / f"{queue}.jsonl").open("a+") as seen:
+        with turn(self._folder / f"{queue}.lock"), (self._folder / f"{queue}.jsonl").open("a+") as seen:
             while batch := (
                 aws("sqs")
                 .receive_message(

@@ -1,5 +1,6 @@
 """Waiting for things, and doing them at the same time."""
 
+import fcntl
 import os
 import threading
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -73,6 +75,14 @@ def in_background(
             stop.set()
             for thread in running:
                 thread.result()
+
+
+@contextmanager
+def turn(lock: Path) -> Iterator[None]:
+    """One test process at a time runs the block."""
+    with lock.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def parse_time(text: str) -> float:
