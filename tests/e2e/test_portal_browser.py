@@ -111,6 +111,18 @@ def test_a_link_works_from_another_site_and_leaves_the_address_bar(hookspan, pro
     assert page.context.cookies() == []
 
 
+def test_a_browser_keeps_and_drops_the_secure_cookie(project, enter):
+    # Chromium trusts loopback as it does HTTPS.
+    page = enter(project, extra_http_headers={"x-forwarded-proto": "https"})
+
+    shows(page, "No endpoints yet")
+    [cookie] = page.context.cookies()
+    assert (cookie["name"], cookie["secure"]) == ("__Host-hookspan", True)
+    press(page, "Sign out")
+    shows(page, "You are signed out")
+    assert page.context.cookies() == []
+
+
 def test_a_customer_adds_an_endpoint_tests_it_and_rotates_its_secret(project, receiver, enter):
     page = enter(project)
     follow(page, "Add your first endpoint")
