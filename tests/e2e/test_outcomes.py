@@ -77,6 +77,16 @@ def test_an_endpoint_can_ask_that_client_errors_end_a_delivery(project, receiver
     assert endpoint.get()["state"] == "active"
 
 
+def test_many_client_errors_are_all_dead_at_once_and_none_is_held(hookspan, project, receiver):
+    receiver.answers(400)
+    project.add_endpoint(receiver, on_client_error="dead_letter")
+
+    hookspan.publish_batch([project.entry()] * 70)
+
+    dead = project.wait_for_deliveries(70, status="dead")
+    assert {(delivery["reason"], delivery["attempt_count"]) for delivery in dead} == {("client_error", 1)}
+
+
 @pytest.mark.waits
 @pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, True)])
 def test_the_retry_comes_no_sooner_than_retry_after(project, receiver, status, as_date):

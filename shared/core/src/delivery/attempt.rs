@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::dispatch::{Dispatch, MOST_RECEIVES};
 use super::outcome::{Next, Outcome};
 use super::{Attempt, Delivery, Edited, Mode, State, request};
-use crate::endpoint::{Endpoint, Observed, SLOW};
+use crate::endpoint::{Endpoint, Failure, Observed, SLOW};
 use crate::error::{Code, Error, Result};
 use crate::message::{Content, DeadReason};
 use crate::metrics::Counter;
@@ -202,7 +202,9 @@ impl Dispatch<'_> {
         if let Some(wait) = made.outcome.retry_after {
             engine.quieten(project, endpoint, wait).await?;
         }
-        engine.note_failure(project, endpoint, observed, (row.event, row.attempt_count == 0)).await
+        let refusal = made.next == Next::Dead(DeadReason::ClientError);
+        let failure = Failure { event: row.event, first: row.attempt_count == 0, refusal };
+        engine.note_failure(project, endpoint, observed, failure).await
     }
 
     async fn follow_up(&self, row: Stored<Delivery>, made: &Made) -> Verdict {

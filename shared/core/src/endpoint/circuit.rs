@@ -51,6 +51,15 @@ pub(super) struct Pulse {
     pub ramped: u32,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Failure {
+    pub event: EventId,
+    /// It was the delivery's first attempt.
+    pub first: bool,
+    /// A 4xx that the endpoint wants dead at once. It never opens the circuit, which would hold the next ones.
+    pub refusal: bool,
+}
+
 /// Failures with no success among them.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Run {
@@ -93,10 +102,10 @@ impl Pulse {
         (after != before).then_some(Self { touched: now, ..after })
     }
 
-    fn add_failures(&mut self, failures: &[(EventId, bool)], now: Time) {
+    fn add_failures(&mut self, failures: &[Failure], now: Time) {
         self.failed_at = now;
         let run = self.run.get_or_insert(Run { since: now, events: Vec::new(), first_attempts: 0 });
-        for &(event, first) in failures {
+        for &Failure { event, first, .. } in failures.iter().filter(|failure| !failure.refusal) {
             run.first_attempts = run.first_attempts.saturating_add(first.into());
             if run.events.len() < FAILED_DELIVERIES && !run.events.contains(&event) {
                 run.events.push(event);
@@ -136,7 +145,7 @@ impl Engine {
         project: &Snapshot,
         endpoint: &Endpoint,
         observed: &Observed,
-        failure: (EventId, bool),
+        failure: Failure,
     ) -> Result<()> {
         let mut failing_since = endpoint.condition.failing_since;
         if !endpoint.condition.circuit_is_open() {
@@ -167,7 +176,7 @@ impl Engine {
         &self,
         project: &Snapshot,
         known: &Endpoint,
-        failures: &[(EventId, bool)],
+        failures: &[Failure],
     ) -> Result<Option<Time>> {
         let (route, now) = (&known.route, self.now());
         let pulse = self.edit_pulse(route, |pulse| {

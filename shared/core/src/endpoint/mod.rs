@@ -19,6 +19,7 @@ use url::Url;
 
 pub(crate) use activity::HourCounts;
 pub use activity::{Activity, ActivityHour};
+pub(crate) use circuit::Failure;
 pub(crate) use circuit::LONGEST_PROBE_WAIT;
 pub(crate) use drain::Drain;
 pub use fields::{EndpointFields, NewEndpoint};

@@ -7,11 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::SLOW;
 use super::pace::Reserved;
+use super::{Failure, SLOW};
 use crate::delivery::ENDPOINT_PAYLOAD_BYTES;
 use crate::engine::Engine;
-use crate::id::EventId;
+
 use crate::message::Route;
 use crate::time::Time;
 
@@ -37,8 +37,8 @@ pub(crate) struct Recent {
     ended_at: Time,
     pub success_at: Time,
     pub success_reported_at: Time,
-    /// The events of failures that are not reported yet, and whether each was a first attempt.
-    pub failures: Vec<(EventId, bool)>,
+    /// Those that are not reported yet.
+    pub failures: Vec<Failure>,
     /// A drain is known to be looking for held deliveries until this time.
     pub drained_until: Time,
 }
