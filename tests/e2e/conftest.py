@@ -5,11 +5,12 @@ import shutil
 import ssl
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import trustme
+from botocore.exceptions import ClientError
 
 pytest.register_assert_rewrite("harness")
 
@@ -61,8 +62,10 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
     report = yield
     if report.failed:
         for name, deployment in RUNNING.items():
-            errors = [line for line in deployment.logs().splitlines() if '"level":"ERROR"' in line]
-            report.sections += [(f"Last errors of {name}", "\n".join(errors[-10:]))] if errors else []
+            # An error here, from a stack that the test deleted, would end the whole run.
+            with suppress(ClientError):
+                errors = [line for line in deployment.logs().splitlines() if '"level":"ERROR"' in line]
+                report.sections.append((f"Last errors of {name}", "\n".join(errors[-10:])))
     return report
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import eventually, refusal, time_from_now
+from harness import eventually, refusal, stays, time_from_now
 from harness.verify import verifies
 
 pytestmark = pytest.mark.waits
@@ -150,19 +150,17 @@ def test_a_replay_respects_the_rate_limit(hookspan, project, receiver):
     assert arrivals[-1].at - arrivals[0].at >= (24 - 2 * 3) / 3 / 1.1
 
 
-def test_a_job_that_is_cancelled_stops(hookspan, project, receiver):
-    hookspan.publish_batch([project.entry()] * 20)
-    endpoint = project.add_endpoint(receiver)
+def test_a_job_shows_its_progress_and_stops_when_cancelled(hookspan, project, receiver):
+    hookspan.publish_batch([project.entry()] * 100)
+    endpoint = project.add_endpoint(receiver, rate_limit=0.5)
+    job = endpoint.post("/replay", since=time_from_now(hours=-1), include="missed")
+    path = f"/jobs/{job['id']}"
+    eventually(lambda: project.get(path)["replayed"], "the job to make progress")
 
-    def cancelled_in_time():
-        job = endpoint.post("/replay", since=time_from_now(hours=-1), include="all", dry_run=True)
-        answer = project.call("DELETE", f"/jobs/{job['id']}", expect=200)
-        assert answer["status"] in ("cancelled", "done")
-        return answer["status"] == "cancelled" and answer
+    cancelled = project.call("DELETE", path, expect=200)
 
-    # A job can finish before the request to cancel it comes.
-    job = eventually(cancelled_in_time, "a job to be cancelled while it runs")
-
-    replay(project, endpoint, include="all", dry_run=True)
-    assert project.get(f"/jobs/{job['id']}") == job
-    assert receiver.arrivals == []
+    assert cancelled["status"] == "cancelled"
+    endpoint.patch(rate_limit=None)
+    receiver.wait_for(cancelled["replayed"])
+    stays(lambda: len(receiver.arrivals) < 100, "the rest was not replayed")
+    assert project.get(path) == cancelled
