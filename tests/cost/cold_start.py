@@ -4,7 +4,7 @@ import json
 import time
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from deployment import EVENT_TYPES, Deployment
 from function import Function, compact
@@ -14,7 +14,13 @@ from rig import Rig
 from server import Request
 from usage import Invocation
 
-RUNS = 41
+RUNS = 101
+
+
+class Start(NamedTuple):
+    milliseconds: float
+    cpu_milliseconds: float
+    calls: int
 
 
 class Recording:
@@ -22,23 +28,22 @@ class Recording:
 
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
-        self._exact: dict[bytes, bytes] = {}
+        self._exact: dict[tuple[str, str], bytes] = {}
         self._by_operation: dict[str, bytes] = {}
         self.complete = False
         self.calls = 0
 
     def answer(self, request: Request) -> None:
         operation = request.headers.get("x-amz-target", "")
+        # Only a read's answer depends on the request, whose fields come in any order.
+        asked = json.dumps(json.loads(request.body), sort_keys=True) if operation.endswith("GetItem") else ""
         if not self.complete:
-            self._exact[request.body] = self._by_operation[operation] = self._rig.count(request).reply
+            self._exact[operation, asked] = self._by_operation[operation] = self._rig.count(request).reply
         self.calls += 1
-        request.answer(200, self._exact.get(request.body, self._by_operation[operation]))
+        request.answer(200, self._exact.get((operation, asked), self._by_operation[operation]))
 
 
-def _start(
-    rig: Rig, program: Path, event: bytes, recording: Recording, **more: str
-) -> tuple[float, float, int]:
-    """Gives the milliseconds that passed, those of CPU, and how many calls were made."""
+def _start(rig: Rig, program: Path, event: bytes, recording: Recording, **more: str) -> Start:
     environment = rig.environment() | rig.clock.environment | more
     recording.calls, began = 0, time.perf_counter()
     function = Function(program, environment, rig.server, rig.folder)
@@ -49,16 +54,17 @@ def _start(
             if arrived is None:
                 raise RuntimeError(f"{program} does not reply:\n{function.log.read_text()}")
             for request in arrived:
-                function.take(request) if request.connection.port == function.port else recording.answer(
-                    request
-                )
+                if request.connection.port == function.port:
+                    function.take(request)
+                else:
+                    recording.answer(request)
         took = time.perf_counter() - began
         # The kernel has the whole of a process's CPU time only once it sleeps.
         rig.until_blocked(function)
         reply = json.loads(function.reply.body) or {}
         if reply.get("batchItemFailures") or reply.get("statusCode", 202) != 202:
             raise RuntimeError(f"{program} did not do its work: {reply}")
-        return took * 1000, function.cpu() * 1000, recording.calls
+        return Start(took * 1000, function.cpu() * 1000, recording.calls)
     finally:
         function.stop()
 
@@ -85,26 +91,26 @@ def report_cold_start(rig: Rig, baseline: Path) -> None:
         "ingest": deployment.publish_request(*events.take(1)),
         "dispatch": rig.queues.receive("deliveries", rig.queues.visible("deliveries")),
     }
+    # Whether the baseline builds a client for receivers, as well as the three for AWS.
+    cases = [("ingest", False), ("ingest", True), ("dispatch", True)]
     rows = []
-    for name, invocation in cold.items():
-        event, script = (
-            compact(first_events[name]).encode(),
-            compact(_script(rig, invocation, rig.add_receiver())),
-        )
-        sender = {"RECEIVER_ROOT": rig.environment()["HOOKSPAN_EXTRA_ROOTS"]} if name == "dispatch" else {}
+    for name, sends in cases:
+        event = compact(first_events[name]).encode()
+        script = compact(_script(rig, cold[name], rig.add_receiver())).encode()
+        sender = {"RECEIVER_ROOT": rig.environment()["HOOKSPAN_EXTRA_ROOTS"]} if sends else {}
         recording = Recording(rig)
         _start(rig, rig.programs[name], event, recording)
         recording.complete = True
+        own, other = [], []
         # In turns, so that whatever else the machine does falls on both.
-        pairs = [
-            _start(rig, rig.programs[name], event, recording)
-            + _start(rig, baseline, script.encode(), recording, **sender)
-            for _ in range(RUNS)
-        ]
-        took, cpu, calls, base_took, base_cpu, base_calls = map(median, zip(*pairs, strict=True))
-        if calls != base_calls:
-            raise RuntimeError(f"{name} made {calls} calls, and the baseline {base_calls}")
-        sizes = [program.stat().st_size / 1e6 for program in (rig.programs[name], baseline)]
-        rows.append([name, calls, took, base_took, took / base_took, cpu, base_cpu, *sizes])
-    heads = ["Median ms", "Baseline", "Ratio", "CPU ms", "Baseline", "Binary, MB", "Baseline"]
-    print_table(["Cold start", "Calls", *heads], rows)
+        for _ in range(RUNS):
+            own.append(_start(rig, rig.programs[name], event, recording))
+            other.append(_start(rig, baseline, script, recording, **sender))
+        if {start.calls for start in own + other} != {len(cold[name].calls)}:
+            raise RuntimeError(f"{name} and the baseline made different calls")
+        times = [[start.milliseconds for start in starts] for starts in (own, other)]
+        cpu = [[start.cpu_milliseconds for start in starts] for starts in (own, other)]
+        figures = map(median, times), map(min, times), map(median, cpu)
+        cells = [f"{ours:.1f} / {theirs:.1f} = {ours / theirs:.2f}" for ours, theirs in figures]
+        rows.append([name, "AWS and HTTP" if sends else "AWS", len(cold[name].calls), *cells])
+    print_table(["Function", "Baseline's clients", "Calls", "Median, ms", "Fastest, ms", "CPU, ms"], rows)

@@ -91,22 +91,22 @@ def run(rig: Rig, work: Work) -> tuple[Usage, list[Invocation]]:
 
 
 def report_works(new_rig: Callable[[], Rig], names: list[str], detail: bool) -> None:
-    results = []
-    for work in (WORKS[name] for name in names):
+    works, rows = [WORKS[name] for name in names], []
+    for work in works:
         with new_rig() as rig:
             usage, invocations = run(rig, work)
             if detail:
                 _print_detail(work, usage, invocations)
-        results.append((work, usage, prices.bill(scaled(usage, prices.MILLION))))
-    print_table(
-        ["Dollars a million deliveries", "Total", "Target", *prices.bill({})],
-        ([work.title, sum(bill.values()), work.target or "", *bill.values()] for work, _, bill in results),
-    )
+        bill = prices.bill(scaled(usage, prices.MILLION))
+        with_backups = sum(bill.values())
+        del bill[prices.BACKUPS]
+        rows.append([work.title, work.target or "", sum(bill.values()), with_backups, *bill.values()])
+    print_table(["Dollars a million deliveries", "Target", "Total", "With backups", *bill], rows)
     print_table(
         ["Payloads", "Deflated to"],
         (
             [f"{work.payloads.__name__}, {work.size:,} bytes", f"{_deflated_share(work):.0%}"]
-            for work in {(work.payloads, work.size): work for work, _, _ in results}.values()
+            for work in {(work.payloads, work.size): work for work in works}.values()
         ),
     )
 

@@ -7,12 +7,15 @@ GB = 2**30
 DAY = 86_400
 MONTH = 30 * DAY
 
+# The table's point-in-time recovery. The targets leave it out, so it is shown apart.
+BACKUPS = "Backups"
+
 # For each thing that is counted: the line of the bill, and the dollars for one.
 PRICES = {
     "write units": ("Table writes", 0.625 / MILLION),
     "read units": ("Table reads", 0.125 / MILLION),
     "stored byte-months": ("Storage", 0.25 / GB),
-    "backed-up byte-months": ("Point-in-time recovery", 0.20 / GB),
+    "backed-up byte-months": (BACKUPS, 0.20 / GB),
     "queue requests": ("SQS", 0.40 / MILLION),
     "fair queue requests": ("SQS", 0.50 / MILLION),
     "invocations": ("Lambda", 0.20 / MILLION),
