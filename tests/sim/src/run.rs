@@ -6,7 +6,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hookspan_core::delivery::DeliveryQuery;
+use hookspan_core::delivery::{DeliveryQuery, DeliveryView, Status};
 use hookspan_core::time::{DAY, MINUTE};
 use tokio::task::LocalSet;
 
@@ -89,7 +89,7 @@ pub fn simulate<T>(
         };
         // Tokio polls this future whenever any task is woken.
         together([Box::pin(in_time)]).await;
-        check_views(&deployment).await;
+        check_at_rest(&deployment).await;
         (conclude(&world), measure(&world))
     })
 }
@@ -106,38 +106,49 @@ async fn come_to_rest(world: &World) {
     }
 }
 
-async fn check_views(deployment: &Deployment) {
+async fn list(deployment: &Deployment, project: usize, status: Option<Status>) -> Vec<DeliveryView> {
+    let (mut views, mut query) =
+        (Vec::new(), DeliveryQuery { status, limit: Some(250), ..Default::default() });
+    loop {
+        let page =
+            deployment.inspect(project, async |engine, access| engine.list_deliveries(access, &query).await);
+        let Ok(page) = page.await.map_err(|error| deployment.world.fail(Check::NoFaults, error)) else {
+            return views;
+        };
+        views.extend(page.data);
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            return views;
+        }
+    }
+}
+
+async fn check_at_rest(deployment: &Deployment) {
     let world = &deployment.world;
     let projects = {
-        let ledger = world.ledger.lock();
-        if ledger.violations.is_empty() { ledger.projects.len() } else { 0 }
+        let (table, mut ledger, now) = (world.table.lock(), world.ledger.lock(), world.now());
+        // A run that has failed is cut short, so it would fail these too.
+        if !ledger.violations.is_empty() {
+            return;
+        }
+        ledger.check_debts(now);
+        ledger.check_feeds(now);
+        ledger.check_leftovers(&table, &world.vault.lock(), now);
+        ledger.projects.len()
     };
     for project in 0..projects {
-        let mut query = DeliveryQuery { limit: Some(250), ..DeliveryQuery::default() };
-        loop {
-            let page = deployment
-                .inspect(project, async |engine, access| engine.list_deliveries(access, &query).await);
-            let page = match page.await {
-                Ok(page) => page,
-                Err(error) => return world.fail(Check::NoFaults, error),
-            };
-            page.data.iter().for_each(|view| world.ledger.lock().check_view(view, world.now()));
-            query.cursor = page.next_cursor;
-            if query.cursor.is_none() {
-                break;
-            }
+        let (all, indexed) =
+            (list(deployment, project, None).await, list(deployment, project, Some(Status::Dead)).await);
+        all.iter().for_each(|view| world.ledger.lock().check_view(view, world.now()));
+        let dead = all.iter().filter(|view| view.status == Status::Dead);
+        if !dead.map(|view| view.id).eq(indexed.iter().map(|view| view.id)) {
+            world.fail(Check::Status, format_args!("project {project} lists other dead letters than it has"));
         }
     }
 }
 
 fn conclude(world: &World) -> Outcome {
-    let (table, mut ledger, now) = (world.table.lock(), world.ledger.lock(), world.now());
-    // A run that has failed is cut short, so it would fail these too.
-    if ledger.violations.is_empty() {
-        ledger.check_debts(now);
-        ledger.check_feeds(now);
-        ledger.check_leftovers(&table, &world.vault.lock(), now);
-    }
+    let (table, ledger) = (world.table.lock(), world.ledger.lock());
     let projects = table.items().filter(|item| item.key.partition.starts_with("project#"));
     Outcome {
         violations: ledger.violations.clone(),

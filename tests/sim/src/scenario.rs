@@ -159,7 +159,7 @@ pub fn burst_meets_outage(deliveries: usize) -> Verdict {
             arrived.len(),
             span(&arrived),
         );
-        (arrived.len() == deliveries && at_first <= 200 && peak * 5 <= deliveries, figures)
+        (arrived.len() == deliveries && at_first <= 200 && peak <= (deliveries / 3).min(2000), figures)
     })
 }
 

@@ -23,9 +23,13 @@ impl Engine {
             self.require_claims(project, known.event).await?;
         }
         let mut latest = known.clone();
+        let asked = stored.as_deref().unwrap_or(&known).clone();
         let replay = |row: Option<&Delivery>| {
             latest = row.unwrap_or(&known).clone();
-            if latest.erased || latest.is_claimed(self.now()) {
+            // A write that seems to have lost may have happened, and its replay may be over already.
+            let overtaken = latest.generation != asked.generation
+                || (asked.is_owed() && latest.attempt_count > asked.attempt_count);
+            if overtaken || latest.erased || latest.is_claimed(self.now()) {
                 return None;
             }
             let row = if latest.is_owed() { latest.clone() } else { latest.clone().anew() };

@@ -61,7 +61,7 @@ pub struct Queue {
     groups: BTreeMap<Incarnation, Group>,
     ready: usize,
     in_flight: usize,
-    sent: u64,
+    pub sent: u64,
     fair: bool,
     /// The most messages that were ever delayed or in flight at once.
     pub most_hidden: usize,

@@ -177,7 +177,8 @@ impl Ledger {
             )
         } else {
             let waits = self.settings.retry_schedule.iter().take(delivery.requests as usize);
-            delivery.replied_at + waits.max().map_or(Duration::ZERO, |wait| wait.mul_f64(1.2))
+            let asked = delivery.not_before.since(delivery.replied_at);
+            delivery.replied_at + waits.copied().fold(asked, Duration::max).mul_f64(1.2)
         };
         let (late, id) = (now.since(due), arrival.id);
         if endpoint.setup.punctual && self.is_calm_since(published) && late > ON_TIME + self.skew {

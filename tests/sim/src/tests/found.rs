@@ -1,37 +1,21 @@
 //! Faults that the engine has had. Each is set up on purpose, since a seed's run shifts with every change.
 
-use std::rc::Rc;
-
 use futures::future::join;
 use hookspan_core::job::Include;
 use hookspan_core::settings::Hosting;
 use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use tokio::time::sleep;
 
-use super::holds;
+use super::{behave, with_endpoint};
 use crate::fault::{Fault, Faults};
 use crate::hosting::Deployment;
 use crate::ledger::{Publication, Setup, State};
 use crate::plan::Plan;
 use crate::receiver::Behaviour;
-use crate::scenario::play;
 use crate::workload::Owner;
 use crate::world::START;
 
 const DEAD: Behaviour = Behaviour::DeadBetween(START, Time::END);
-
-/// The project and its endpoint are both number 0. The ledger's checks are the assertions.
-#[track_caller]
-fn with_endpoint(plan: Plan, behaviour: Behaviour, story: impl AsyncFnOnce(&Rc<Deployment>, Owner<'_>)) {
-    let work = async |deployment: &Rc<Deployment>| {
-        deployment.add_tenant("project", Setup::new("endpoint", behaviour)).await;
-        story(deployment, Owner::of(deployment, 0)).await;
-    };
-    holds(play(plan, work, |world| {
-        let requests = world.ledger.lock().endpoints[0].requests.len();
-        (requests > 0, format!("{requests} requests"))
-    }));
-}
 
 fn with_faults(rates: &[(Fault, f64)]) -> Plan {
     Plan { faults: Faults::only(rates, 10 * MINUTE), ..Plan::standard() }
@@ -41,10 +25,6 @@ fn with_schedule(seconds: &[u32]) -> Plan {
     let mut plan = Plan::standard();
     plan.settings.retry_schedule = seconds.iter().map(|wait| *wait * SECOND).collect();
     plan
-}
-
-fn behave(deployment: &Deployment, behaviour: Behaviour) {
-    deployment.world.ledger.lock().endpoints[0].setup.behaviour = behaviour;
 }
 
 /// Six deliveries fail twice, five seconds apart.
@@ -104,9 +84,13 @@ fn probes_go_on_after_the_whole_backlog_has_waited_out_a_retry_after() {
 
 #[test]
 fn a_last_attempt_is_not_given_up_without_a_probe() {
-    let plan = Plan { hosting: Hosting::OneProcess, ..with_schedule(&[5, 86_400]) };
+    let plan = Plan { hosting: Hosting::OneProcess, index_lag: 2 * SECOND, ..with_schedule(&[86_400]) };
     with_endpoint(plan, DEAD, async |deployment, _| {
-        open_the_circuit(deployment).await;
+        // The fifth failure opens the circuit, which then has nothing to probe with for a day.
+        for _ in 0..5 {
+            deployment.publish_many(0, 1).await;
+            sleep(SECOND).await;
+        }
         behave(deployment, Behaviour::Healthy);
     });
 }
@@ -123,4 +107,26 @@ fn a_resume_does_not_probe_with_an_event_that_is_scheduled_for_later() {
         sleep(10 * SECOND).await;
         owner.resume().await;
     });
+}
+
+#[test]
+fn a_replay_whose_write_the_sdk_sends_again_is_made_once() {
+    with_endpoint(
+        with_faults(&[(Fault::Resend, 0.3)]),
+        Behaviour::FailsOnce(1),
+        async |deployment, owner| {
+            let ledger = &deployment.world.ledger;
+            for _ in 0..40 {
+                deployment.publish_many(0, 1).await;
+                let (id, began) = (*ledger.lock().deliveries.keys().last().unwrap(), deployment.world.now());
+                // The message for the retry, which the first replay makes needless, meets the second.
+                for after in [SECOND / 2, SECOND * 24 / 5] {
+                    deployment.world.sleep_until(began + after).await;
+                    owner.replay(id).await;
+                }
+                sleep(8 * SECOND).await;
+                assert!(ledger.lock().deliveries[&id].successes <= 2);
+            }
+        },
+    );
 }

@@ -1,21 +1,43 @@
 //! The quick set: fixed seeds, short forms of the scenarios, and each fault that the simulator has found.
 
 mod found;
+mod races;
+
+use std::rc::Rc;
 
 use hookspan_core::time::MINUTE;
 
 use crate::fault::Fault;
+use crate::hosting::Deployment;
 use crate::ledger::Setup;
 use crate::plan::Plan;
 use crate::receiver::Behaviour;
 use crate::run::{Outcome, run_seed, simulate};
-use crate::scenario::{self, Verdict};
+use crate::scenario::{self, Verdict, play};
+use crate::workload::Owner;
 
 const SEEDS: u64 = 40;
 
 #[track_caller]
 fn holds(verdict: Verdict) {
     println!("{}", verdict.unwrap());
+}
+
+/// The project and its endpoint are both number 0. The ledger's checks are the assertions.
+#[track_caller]
+fn with_endpoint(plan: Plan, behaviour: Behaviour, story: impl AsyncFnOnce(&Rc<Deployment>, Owner<'_>)) {
+    let work = async |deployment: &Rc<Deployment>| {
+        deployment.add_tenant("project", Setup::new("endpoint", behaviour)).await;
+        story(deployment, Owner::of(deployment, 0)).await;
+    };
+    holds(play(plan, work, |world| {
+        let requests = world.ledger.lock().endpoints[0].requests.len();
+        (requests > 0, format!("{requests} requests"))
+    }));
+}
+
+fn behave(deployment: &Deployment, behaviour: Behaviour) {
+    deployment.world.ledger.lock().endpoints[0].setup.behaviour = behaviour;
 }
 
 #[test]

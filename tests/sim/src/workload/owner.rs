@@ -124,8 +124,12 @@ impl<'a> Owner<'a> {
             return;
         }
         let any = world.pick(&ids);
-        let (id, began) = (world.pick(&[any, ids[ids.len() - 1]]), world.now());
-        let text = id.to_string();
+        self.replay(world.pick(&[any, ids[ids.len() - 1]])).await;
+    }
+
+    pub async fn replay(&self, id: DeliveryId) {
+        let world = &self.deployment.world;
+        let (text, began) = (id.to_string(), world.now());
         let read = self
             .deployment
             .inspect(self.project, async |engine, access| engine.get_delivery(access, &text).await);
