@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{connections, metrics, workers};
 
-/// A quarter is for clients, a quarter at most for receivers, and the rest for idle connections and files.
+/// A quarter is for clients and an eighth at most for open requests, each of which takes about 30 KiB.
 const FILES: u64 = 16_384;
 const ACCEPT_BACKLOG: u32 = 4096;
 
@@ -44,7 +44,8 @@ impl Server {
     pub(super) async fn start_on(listen: SocketAddr, data: Data, settings: Settings) -> anyhow::Result<Self> {
         let files = rlimit::increase_nofile_limit(FILES).context("cannot raise the limit on open files")?;
         let files = files.min(FILES) as usize;
-        let queue = MemoryQueue::new(Caps { first: 4, endpoint: 256, project: files / 16, total: files / 8 });
+        let queue =
+            MemoryQueue::new(Caps { first: 4, endpoint: 256, project: files / 32, total: files / 16 });
         let ports = Ports {
             table: data.table.clone(),
             queue: Arc::new(queue.clone()),

@@ -3,6 +3,7 @@
 mod load;
 #[cfg(test)]
 mod tests;
+mod young;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use self::load::Load;
+use self::young::{Start, Young};
 
 /// The most messages that one receive gives.
 const RECEIVE: usize = 64;
@@ -39,6 +41,7 @@ struct State {
     delayed: BTreeMap<(Instant, u64), Queued>,
     arrivals: u64,
     load: Load,
+    young: Young,
 }
 
 struct Queued {
@@ -50,8 +53,7 @@ struct Queued {
 }
 
 pub struct Receipt {
-    turn: Option<Turn>,
-    received_at: Instant,
+    turn: Option<(Turn, Start)>,
     /// What goes back if the verdict is `Later`.
     again: Queued,
 }
@@ -64,6 +66,7 @@ impl MemoryQueue {
             delayed: BTreeMap::new(),
             arrivals: 0,
             load: Load::default(),
+            young: Young::new(),
         };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
@@ -99,10 +102,11 @@ impl State {
         }
     }
 
-    fn take(&mut self, received_at: Instant) -> Option<(Receipt, Received)> {
+    fn take(&mut self, now: Instant) -> Option<(Receipt, Received)> {
         let (turn, mut queued) = match self.wakes.pop_front() {
             Some(wake) => (None, wake),
-            None => self.turns.start().map(|(turn, queued)| (Some(turn), queued))?,
+            None if self.young.full_until(now).is_some() => return None,
+            None => self.turns.start().map(|(turn, queued)| (Some((turn, self.young.start(now))), queued))?,
         };
         queued.receives += 1;
         let received =
@@ -111,7 +115,7 @@ impl State {
             self.load.remove(task.route.endpoint, queued.bytes);
             (task.content, queued.bytes) = (None, 0);
         }
-        Some((Receipt { turn, received_at, again: queued }, received))
+        Some((Receipt { turn, again: queued }, received))
     }
 
     fn waiting(&self) -> usize {
@@ -190,7 +194,8 @@ impl Inbox for MemoryQueue {
                 if !taken.is_empty() {
                     return Ok(taken);
                 }
-                state.delayed.first_key_value().map(|((ready, _), _)| *ready)
+                let delayed = state.delayed.first_key_value().map(|((ready, _), _)| *ready);
+                delayed.into_iter().chain(state.young.full_until(now)).min()
             };
             match next_ready {
                 Some(ready) => drop(tokio::time::timeout_at(ready, self.changed.notified()).await),
@@ -208,8 +213,9 @@ impl Inbox for MemoryQueue {
             tracing::error!(subject, reason, "fault: a message cannot be processed");
         }
         let mut state = self.state.lock();
-        if let Some(turn) = receipt.turn {
-            state.turns.finish(turn, receipt.received_at.elapsed(), dispatched.contact);
+        if let Some((turn, start)) = receipt.turn {
+            state.young.end(start);
+            state.turns.finish(turn, start.0.elapsed(), dispatched.contact);
         }
         if let Verdict::Later(delay) = dispatched.verdict {
             state.add(receipt.again, delay);

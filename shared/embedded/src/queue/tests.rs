@@ -61,3 +61,17 @@ async fn a_backlog_loses_its_payloads_and_others_keep_theirs() {
         assert_eq!(carried, [64, 1]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn past_a_bound_a_turn_starts_only_as_another_ends_or_grows_old() {
+    let (queue, began) = (MemoryQueue::new(CAPS), Instant::now());
+    queue.state.lock().young.most = 3;
+    queue.send((0..9).map(|endpoint| task(endpoint, 0)).collect()).await.unwrap();
+    let mut open = queue.receive().await.unwrap();
+    assert_eq!(open.len(), 3);
+
+    let done = Dispatched { verdict: Verdict::Done, contact: Contact::Answered };
+    queue.settle(open.remove(0).0, done).await.unwrap();
+    assert_eq!((queue.receive().await.unwrap().len(), began.elapsed()), (1, Duration::ZERO));
+    assert_eq!((queue.receive().await.unwrap().len(), began.elapsed()), (3, young::YOUTH));
+}

@@ -27,7 +27,9 @@ use self::checkpoint::Checkpoints;
 use self::writer::{Command, Outcome, Work, Writer};
 use crate::data::{DataError, open_private};
 
-/// Ranges read at once, each on a thread of its own.
+/// Reading this many rows takes about as long as handing the work to another thread.
+const READ_IN_PLACE: usize = 64;
+/// Longer ranges read at once, each on a thread of its own.
 const SCANS: usize = 4;
 
 pub struct SqliteTable {
@@ -100,13 +102,24 @@ impl SqliteTable {
         outcome.await.map_err(|_| closed())?
     }
 
+    async fn read_in_place<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> PortResult<T> {
+        // Without this, a long run of reads would never let other tasks in.
+        tokio::task::coop::consume_budget().await;
+        self.readers.read(read)
+    }
+
     async fn scan<T: Send + 'static>(
         &self,
-        scan: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+        range: &Range,
+        scan: impl FnOnce(&Connection, &Range) -> rusqlite::Result<T> + Send + 'static,
     ) -> PortResult<T> {
+        if range.limit <= READ_IN_PLACE {
+            return self.read_in_place(|connection| scan(connection, range)).await;
+        }
         let _permit = self.scans.acquire().await.map_err(unavailable)?;
-        let readers = self.readers.clone();
-        tokio::task::spawn_blocking(move || readers.read(scan)).await.map_err(unavailable)?
+        let (readers, range) = (self.readers.clone(), range.clone());
+        let scan = move || readers.read(|connection| scan(connection, &range));
+        tokio::task::spawn_blocking(scan).await.map_err(unavailable)?
     }
 }
 
@@ -137,21 +150,16 @@ impl Readers {
 
 #[async_trait]
 impl Table for SqliteTable {
-    /// Reads in place, since one look-up takes less time than handing it to another thread.
     async fn get(&self, key: &Key) -> PortResult<Option<Item>> {
-        // Without this, a long run of look-ups would never let other tasks in.
-        tokio::task::coop::consume_budget().await;
-        self.readers.read(|connection| rows::get(connection, key))
+        self.read_in_place(|connection| rows::get(connection, key)).await
     }
 
     async fn range(&self, range: &Range) -> PortResult<Slice<Item>> {
-        let range = range.clone();
-        self.scan(move |connection| rows::range(connection, &range)).await
+        self.scan(range, rows::range).await
     }
 
     async fn index_range(&self, index: Index, range: &Range) -> PortResult<Slice<IndexEntry>> {
-        let range = range.clone();
-        self.scan(move |connection| rows::index_range(connection, index, &range)).await
+        self.scan(range, move |connection, range| rows::index_range(connection, index, range)).await
     }
 
     async fn write(&self, write: Write, durability: Durability) -> PortResult<Written> {

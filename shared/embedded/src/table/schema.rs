@@ -38,7 +38,7 @@ const LAYOUT: &str = "
 const WRITING: &str = "
     PRAGMA secure_delete = ON;
     PRAGMA fullfsync = ON;
-    PRAGMA cache_size = -6144;
+    PRAGMA cache_size = -4096;
     PRAGMA temp_store = MEMORY;
     PRAGMA journal_size_limit = 134217728;
 ";

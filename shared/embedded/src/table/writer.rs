@@ -1,7 +1,7 @@
 //! The one thread that writes. Whatever arrives during one commit shares the next, and its sync.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hookspan_core::ports::{Change, Durability, PortResult, Write, Written};
 use hookspan_core::time::Time;
@@ -15,6 +15,10 @@ use super::unavailable;
 /// Bounds on a group, so that a write never waits long behind one.
 const GROUP_JOBS: usize = 2048;
 const GROUP_BYTES: usize = 4 << 20;
+/// A commit costs much the same whatever is in it, so after a large group the next is given time to gather.
+/// A lone write is over sooner than its share of this, and so never waits.
+const GATHER_A_JOB: Duration = Duration::from_micros(50);
+const GATHER_AT_MOST: Duration = Duration::from_millis(1);
 /// How often an idle writer looks whether a checkpoint is due.
 const IDLE: Duration = Duration::from_secs(1);
 const PURGE_STEP: u32 = 200;
@@ -89,7 +93,7 @@ impl Writer {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => Some(Command::Stop),
             };
-            let (mut bytes, mut copied, mut stop) = (0, false, false);
+            let (mut bytes, mut full, mut copied, mut stop) = (0, false, false, false);
             for command in first.into_iter().chain(commands.try_iter()) {
                 match command {
                     Command::Job(job) => {
@@ -99,10 +103,14 @@ impl Writer {
                     Command::Copied => copied = true,
                     Command::Stop => stop = true,
                 }
-                if group.len() >= GROUP_JOBS || bytes >= GROUP_BYTES {
+                full = group.len() >= GROUP_JOBS || bytes >= GROUP_BYTES;
+                if full {
                     break;
                 }
             }
+            let gather =
+                if full { Duration::ZERO } else { GATHER_AT_MOST.min(GATHER_A_JOB * group.len() as u32) };
+            let next_commit = Instant::now() + gather;
             if !group.is_empty() {
                 self.settle(&mut group);
             }
@@ -114,6 +122,7 @@ impl Writer {
                 self.checkpoints.finish(&self.connection);
             }
             self.checkpoints.begin_if_due();
+            std::thread::sleep(next_commit.saturating_duration_since(Instant::now()));
         }
     }
 
