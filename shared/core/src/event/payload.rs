@@ -30,8 +30,9 @@ pub(crate) fn check_payload(field: &str, payload: &RawValue, most: usize) -> Res
 
 /// `json` is known to be valid.
 fn is_nested_deeper(json: &[u8], most: usize) -> bool {
-    // This count is vectorised, and settles nearly every payload.
-    if json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= most {
+    // This count settles nearly every payload. Summing in bytes lets it take a whole vector at a step.
+    let openers = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(matches!(byte, b'[' | b'{'))).sum::<u8>();
+    if json.chunks(128).map(|chunk| usize::from(openers(chunk))).sum::<usize>() <= most {
         return false;
     }
     let (mut depth, mut in_string, mut bytes) = (0, false, json.iter());
