@@ -10,7 +10,7 @@ use crate::client::{Api, Dialect};
 use crate::ledger::Ledger;
 use crate::load::{Load, Shape};
 use crate::receiver::{Behaviour, Receiver};
-use crate::report::{heading, millis, percentile, row, whole};
+use crate::report::{heading, millis, percentile, row, tolerate, whole};
 use crate::target::{Server, Target};
 use crate::{Options, runtime, usage};
 
@@ -76,12 +76,12 @@ pub async fn report(options: &Options) -> anyhow::Result<()> {
     let columns = ["Beside", "Server", "p50 ms", "p99 ms", "Most requests hanging", "MiB"];
     heading("A healthy project at 100 events a second", &columns);
     for neighbour in NEIGHBOURS.iter().filter(|neighbour| options.selects(neighbour.name)) {
-        beside(neighbour, Server::Hookspan, &Target::hookspan(options, neighbour.flags).await?, options)
-            .await?;
+        let (server, target) = (Server::Hookspan, Target::hookspan(options, neighbour.flags).await?);
+        tolerate(&[neighbour.name, server.name()], beside(neighbour, server, &target, options).await);
     }
     // Last of all, since it leaves Svix with a backlog.
     if let Some(svix) = Target::of(Server::Svix, options).await?.filter(|_| options.selects(HANGING.name)) {
-        beside(&HANGING, Server::Svix, &svix, options).await?;
+        tolerate(&[HANGING.name, Server::Svix.name()], beside(&HANGING, Server::Svix, &svix, options).await);
     }
     Ok(())
 }
@@ -110,6 +110,10 @@ async fn beside(
     let [p50, p99] = if drains {
         set_state("active").await?;
         let (backlog, end) = (Arc::clone(&receiver.ledger), Instant::now() + LONGEST_DRAIN);
+        // A drain starts gently, and those easy seconds would flatter the figures.
+        while backlog.owed() > neighbour.deliveries * 9 / 10 && Instant::now() < end {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
         let figures = quiet_project(api, move || backlog.owed() > 0 && Instant::now() < end).await?;
         receiver.ledger.settle().await?;
         figures

@@ -90,11 +90,11 @@ fn main() -> anyhow::Result<()> {
             match part {
                 Part::Throughput => throughput::report(&options).await?,
                 Part::Latency => fairness::report_latency(&options).await?,
-                Part::Store => store::report(&options).await?,
+                Part::Store => drop(report::tolerate(&["The store"], store::report(&options).await)),
                 Part::Fairness => fairness::report(&options).await?,
             }
         }
-        Ok(())
+        report::verdict()
     };
     // Returning, and not dying of the signal, stops the server and removes its data.
     runtime()?.block_on(async {

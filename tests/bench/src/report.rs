@@ -1,6 +1,23 @@
 //! Markdown tables, printed a row at a time.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+
+static FAILED: AtomicBool = AtomicBool::new(false);
+
+/// A measurement that fails says so in its row, and the others are still taken.
+pub fn tolerate<T>(first_cells: &[&str], measured: anyhow::Result<T>) -> Option<T> {
+    let fail = |error| {
+        FAILED.store(true, Relaxed);
+        row(&[first_cells, &[&format!("failed: {error:#}")]].concat());
+    };
+    measured.map_err(fail).ok()
+}
+
+pub fn verdict() -> anyhow::Result<()> {
+    anyhow::ensure!(!FAILED.load(Relaxed), "some measurements failed; their rows say why");
+    Ok(())
+}
 
 pub fn heading(title: &str, columns: &[&str]) {
     println!("\n### {title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));

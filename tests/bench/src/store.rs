@@ -15,6 +15,8 @@ use crate::target::{Server, Target};
 use crate::throughput::{Figures, ONE_ENDPOINT, measure};
 
 const SAMPLES: usize = 21;
+/// By then the server has done all that the filling gave it to do.
+const AUDITED: Duration = Duration::from_secs(12);
 /// In the catalogue and never published: the filter that has the most to skip.
 const RARE_TYPE: &str = "payment.rare";
 
@@ -56,11 +58,12 @@ pub async fn report(options: &Options) -> anyhow::Result<()> {
         row(&[name, &millis(timings[0][index]), &millis(timings[1][index])]);
     }
 
-    // The rest go to projects with no endpoint, which takes a third of the time.
+    // The rest go to projects with no endpoint, which is several times as quick.
     let (projects, ledger) = (&api.add_projects(10, 0, &receiver).await?, &Ledger::new(0, 0));
     Load { api, projects, ledger, shape: Shape::BATCHES }.flood_with(stored - many).await?;
-    let full = measure(&ONE_ENDPOINT, &target, options).await?;
-    let empty = measure(&ONE_ENDPOINT, &Target::hookspan(options, &[]).await?, options).await?;
+    tokio::time::sleep(AUDITED).await;
+    let full = measure(&ONE_ENDPOINT, &target, options.duration()).await?;
+    let empty = measure(&ONE_ENDPOINT, &Target::hookspan(options, &[]).await?, options.duration()).await?;
     heading("A large store", &Figures::COLUMNS);
     empty.print("One endpoint, empty store", Server::Hookspan);
     let share = whole(100.0 * full.rate / empty.rate);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::ledger::Ledger;
 use crate::load::{Load, Shape};
 use crate::receiver::{Behaviour, Receiver};
-use crate::report::{heading, row, whole};
+use crate::report::{heading, row, tolerate, whole};
 use crate::target::Server::{self, Hookspan, Relay, Svix};
 use crate::target::Target;
 use crate::{Options, usage};
@@ -21,6 +21,8 @@ pub struct Workload {
     receiver: Behaviour,
     /// Publishers wait while this many deliveries are on their way, so that the rate is one that lasts.
     most_owed: usize,
+    /// Hookspan reads each event once more, 10 s after it. Only a run several times as long pays for that.
+    long: bool,
 }
 
 pub const ONE_ENDPOINT: Workload = Workload {
@@ -31,12 +33,13 @@ pub const ONE_ENDPOINT: Workload = Workload {
     shape: Shape::SINGLE,
     receiver: Behaviour::Quick,
     most_owed: 2000,
+    long: false,
 };
 const VARIANT: Workload = Workload { servers: &[Hookspan, Svix], ..ONE_ENDPOINT };
 
 const WORKLOADS: &[Workload] = &[
-    ONE_ENDPOINT,
-    Workload { name: "Fan-out to 10", fan_out: 10, ..ONE_ENDPOINT },
+    Workload { long: true, ..ONE_ENDPOINT },
+    Workload { name: "Fan-out to 10", fan_out: 10, long: true, ..ONE_ENDPOINT },
     Workload {
         name: "Idempotency keys",
         shape: Shape { idempotency_keys: true, ..Shape::SINGLE },
@@ -81,7 +84,11 @@ pub async fn report(options: &Options) -> anyhow::Result<()> {
     for workload in WORKLOADS.iter().filter(|workload| options.selects(workload.name)) {
         for &server in workload.servers {
             if let Some(target) = Target::of(server, options).await? {
-                measure(workload, &target, options).await?.print(workload.name, server);
+                let duration = options.duration() * if workload.long && server == Hookspan { 6 } else { 1 };
+                let measured = measure(workload, &target, duration).await;
+                if let Some(figures) = tolerate(&[workload.name, server.name()], measured) {
+                    figures.print(workload.name, server);
+                }
             }
         }
     }
@@ -89,7 +96,7 @@ pub async fn report(options: &Options) -> anyhow::Result<()> {
 }
 
 /// The rate is of first attempts. The CPU time runs until the last retry has succeeded.
-pub async fn measure(workload: &Workload, target: &Target, options: &Options) -> anyhow::Result<Figures> {
+pub async fn measure(workload: &Workload, target: &Target, duration: Duration) -> anyhow::Result<Figures> {
     let receiver = Receiver::start(workload.receiver, Ledger::new(workload.fan_out, workload.most_owed))?;
     let projects = target.api.add_projects(workload.projects, workload.fan_out, &receiver).await?;
     let (ledger, pids) = (&*receiver.ledger, &target.pids);
@@ -100,7 +107,7 @@ pub async fn measure(workload: &Workload, target: &Target, options: &Options) ->
     }
 
     let (cpu_before, start) = (usage::cpu(pids), Instant::now());
-    load.flood_for(options.duration()).await?;
+    load.flood_for(duration).await?;
     let memory = usage::memory(pids);
     let deliveries = ledger.settle().await?.len() as f64;
     let (cpu, end) =
