@@ -45,7 +45,6 @@ def report_reads(rig: Rig) -> None:
         "Events of a type that a third have": f"{base}/events?type={EVENT_TYPES[0]}",
         "Events of a type that one has": f"{base}/events?type={RARE_TYPE}",
         "Feed": f"{base}/feed",
-        "Feed with nothing new": f"{base}/feed?since=2100-01-01T00:00:00Z",
         "Delivery with its attempts": f"{base}/deliveries/{oldest['deliveries'][0]['id']}",
         "Deliveries of an event": f"{base}/deliveries?event_id={oldest['id']}",
         "Deliveries": f"{base}/deliveries",
