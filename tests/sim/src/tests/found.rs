@@ -84,15 +84,23 @@ fn probes_go_on_after_the_whole_backlog_has_waited_out_a_retry_after() {
 
 #[test]
 fn a_last_attempt_is_not_given_up_without_a_probe() {
-    let plan = Plan { hosting: Hosting::OneProcess, index_lag: 2 * SECOND, ..with_schedule(&[86_400]) };
-    with_endpoint(plan, DEAD, async |deployment, _| {
-        // The fifth failure opens the circuit, which then has nothing to probe with for a day.
-        for _ in 0..5 {
-            deployment.publish_many(0, 1).await;
-            sleep(SECOND).await;
-        }
-        behave(deployment, Behaviour::Healthy);
-    });
+    // The sweep and the drain race for the delivery, and the seed decides which comes first.
+    for seed in 0..6 {
+        let plan =
+            Plan { seed, hosting: Hosting::OneProcess, index_lag: 2 * SECOND, ..with_schedule(&[86_400]) };
+        with_endpoint(plan, Behaviour::Healthy, async |deployment, owner| {
+            deployment.publish_many(0, 5).await;
+            sleep(DAY).await;
+            behave(deployment, DEAD);
+            // The fifth failure opens the circuit, which then has nothing to probe with for a day.
+            let ids: Vec<_> = deployment.world.ledger.lock().deliveries.keys().copied().collect();
+            for id in ids {
+                owner.replay(id).await;
+                sleep(SECOND).await;
+            }
+            behave(deployment, Behaviour::Healthy);
+        });
+    }
 }
 
 #[test]

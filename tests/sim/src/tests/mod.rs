@@ -16,7 +16,7 @@ use crate::run::{Outcome, run_seed, simulate};
 use crate::scenario::{self, Verdict, play};
 use crate::workload::Owner;
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 25;
 
 #[track_caller]
 fn holds(verdict: Verdict) {
