@@ -11,7 +11,7 @@ from harness import eventually, unique
 from harness.stack import aws
 from harness.verify import verifies
 
-pytestmark = pytest.mark.stack_only
+pytestmark = [pytest.mark.stack_only, pytest.mark.waits]
 INFRA = Path(__file__).parents[2] / "infra"
 
 
@@ -75,6 +75,8 @@ def test_a_new_stack_takes_over_the_table_and_secrets_of_a_deleted_one(launch, r
     assert verifies(receiver.gets(event), endpoint.secret)
 
 
+# A stack is deployed first, so that this does not race with it to make sam's bucket.
+@pytest.mark.usefixtures("hookspan")
 def test_the_walkthrough_shows_an_arrival_and_a_dead_letter(cleanup):
     name = unique("walkthrough")
     cleanup.callback(aws("cloudformation").delete_stack, StackName=name)

@@ -4,6 +4,7 @@ import html
 import re
 import subprocess
 import sys
+from urllib.parse import quote
 
 import pytest
 
@@ -60,7 +61,7 @@ def test_a_browser_that_drops_the_cookie_is_told_why(hookspan, project):
 def test_a_token_that_is_refused_leaves_the_address_too(hookspan):
     for token, why in [("hsp_unknown", "expired, was revoked"), (hookspan.admin_key, "Paste it below")]:
         visitor = Visitor(hookspan)
-        page = visitor.get(f"/portal/enter?token={token}")
+        page = visitor.get(f"/portal/enter?token={quote(token, safe='')}")
         assert why in page.text
         assert (visitor.cookie, page.url.params.get("token")) == ("", None)
 

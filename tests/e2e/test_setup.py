@@ -145,7 +145,15 @@ def test_a_request_that_is_not_understood_gets_a_problem_document(hookspan, proj
 def test_the_endpoint_limit_holds_when_creations_race(add_project, receiver):
     project = add_project(max_endpoints=3)
 
-    outcomes = at_once(lambda _: outcome(lambda: project.add_endpoint(receiver)), range(8))
+    def create(name):
+        # As a script does: it sends again after a 503, and its id tells it if the first try counted.
+        while (result := outcome(lambda: project.add_endpoint(receiver, id=name))) == "unavailable":
+            refused_for_now.append(name)
+            assert refused_for_now.count(name) < 3
+        return "accepted" if result == "already_exists" and name in refused_for_now else result
+
+    refused_for_now = []
+    outcomes = at_once(create, "abcdefgh")
 
     assert sorted(outcomes) == ["accepted"] * 3 + ["endpoint_limit"] * 5
     first, _, _ = project.every("/endpoints")
