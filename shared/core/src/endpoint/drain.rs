@@ -202,6 +202,12 @@ impl Backlog<'_> {
         if ids.is_empty() {
             return Ok(Progress::Idle);
         }
+        // If the endpoint was made active during that read, it may have found deliveries that came since.
+        let state = |project: &Snapshot| project.endpoint_at(self.route).map(|endpoint| endpoint.state);
+        let current = self.engine.project_anew(&self.route.project_id, self.route.project).await?;
+        if current.as_deref().and_then(state) != state(self.project) {
+            return Ok(Progress::At(self.engine.now()));
+        }
         let changed = self.edit(&ids, shelves, |row| Some(edit(row))).await?;
         Ok(Progress::At(self.engine.now() + if changed > 0 { Duration::ZERO } else { SECOND }))
     }

@@ -47,7 +47,7 @@ impl Ledger {
             let (feed, event) = (self.projects[own.project].feed.as_ref()?, own.event?);
             let passed = feed.binary_search_by_key(&event, |(fed, _)| *fed).err()?;
             // A reader that falls behind by the whole retention does lose events.
-            let behind = feed.get(passed).or(feed.last()).map(|(_, at)| at.since(event.time()) + self.skew);
+            let behind = feed.get(passed).map(|(_, at)| at.since(event.time()) + self.skew);
             (behind < Some(self.settings.retention)).then_some(event)
         });
         for event in skipped.collect::<Vec<_>>() {

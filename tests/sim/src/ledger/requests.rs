@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::time::Duration;
 
 use hookspan_core::id::DeliveryId;
+use hookspan_core::limits::OVERLAP_SECONDS;
 use hookspan_core::ports::{Reply, Request};
 use hookspan_core::project::OPERATOR_PROJECT;
 use hookspan_core::time::{MINUTE, SECOND, Time};
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 
 use super::{Check, Ledger, Signing, State, number_in};
 use crate::receiver::{self, Behaviour};
+use crate::world::START;
 
 const CHANGES_GOVERN_AFTER: Duration = SECOND;
 const REPAIRED_WITHIN: Duration = Duration::from_secs(15 * 60);
@@ -116,8 +118,13 @@ impl Ledger {
                 verifier.verify_at(verifier.headers(&request.headers), &request.body, now.seconds()).is_ok()
             })
         };
-        let signed_as =
-            |signing: &Signing| signing.live.iter().all(signs) && !signing.ended.iter().any(signs);
+        // Some runs outlast the longest rotation window.
+        let windows_are_open = now < START + OVERLAP_SECONDS * SECOND;
+        let least = |signing: &Signing| if windows_are_open { signing.live.len() } else { 1 };
+        let signed_as = |signing: &Signing| {
+            signing.live.iter().filter(|secret| signs(secret)).count() >= least(signing)
+                && !signing.ended.iter().any(signs)
+        };
         // An attempt that was claimed before an erasure may still be waiting for the table's replies.
         let in_flight = if self.is_calm_since(since) { Duration::ZERO } else { TABLE_CALL * 4 };
         let erased = arrival.publication.and_then(|number| self.publications[number].erased);

@@ -18,6 +18,9 @@ use crate::workload::Owner;
 
 const SEEDS: u64 = 25;
 
+/// Here a drain of a disabled endpoint killed a delivery that came after the endpoint was active again.
+const ONCE_FAILED: [u64; 1] = [9644];
+
 #[track_caller]
 fn holds(verdict: Verdict) {
     println!("{}", verdict.unwrap());
@@ -43,7 +46,7 @@ fn behave(deployment: &Deployment, behaviour: Behaviour) {
 #[test]
 fn the_fixed_seeds_keep_every_promise() {
     let mut total = Outcome::default();
-    for seed in 0..SEEDS {
+    for seed in (0..SEEDS).chain(ONCE_FAILED) {
         let outcome = run_seed(seed, false);
         assert_eq!(outcome.violations.first(), None, "see: cargo run -p hookspan-sim -- trace {seed}");
         total.add(outcome);

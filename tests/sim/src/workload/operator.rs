@@ -5,6 +5,7 @@ use std::cell::Cell;
 use futures::future::join_all;
 use hookspan_core::access::{Access, Administer, Read, Scope};
 use hookspan_core::event::FeedQuery;
+use hookspan_core::id::EventId;
 use hookspan_core::key::NewKey;
 use hookspan_core::time::{SECOND, Time};
 use hookspan_core::{Caller, Code, Engine};
@@ -98,6 +99,11 @@ impl Deployment {
             let caught_up = events.is_empty();
             query.cursor = page.and_then(|page| page.next_cursor).or(query.cursor);
             if caught_up && began > published_by.get() + 15 * SECOND {
+                // Marks when the reader passed the end.
+                world.ledger.lock().projects[project]
+                    .feed
+                    .get_or_insert_default()
+                    .push((EventId::MAX, world.now()));
                 return;
             }
             if caught_up {
