@@ -150,6 +150,7 @@ Mappings:
 
 Conditions:
   OwnData: !Equals [!Ref ExistingTableName, ""]
+  Large: !Or [!Equals [!Ref Concurrency, "1000"], !Equals [!Ref Concurrency, "3000"]]
   Watched: !Equals [!Ref Alarms, enabled]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
 
@@ -379,7 +380,32 @@ Resources:
       Events:
         Minute:
           Type: Schedule
-          Properties: {Schedule: rate(1 minute)}
+          Properties:
+            Schedule: rate(1 minute)
+            Input: !If [Large, '{"share":0,"of":6}', "{}"]
+
+  # One sweep queues about 2,500 deliveries a second whose long waits are ending, so a large stack runs six.
+  MoreSweeps:
+    Type: AWS::Events::Rule
+    Condition: Large
+    Metadata: {cfn-lint: {config: {ignore_checks: [ES4000]}}}
+    Properties:
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - {Id: share-1, Arn: !GetAtt SweepFunction.Arn, Input: '{"share":1,"of":6}'}
+        - {Id: share-2, Arn: !GetAtt SweepFunction.Arn, Input: '{"share":2,"of":6}'}
+        - {Id: share-3, Arn: !GetAtt SweepFunction.Arn, Input: '{"share":3,"of":6}'}
+        - {Id: share-4, Arn: !GetAtt SweepFunction.Arn, Input: '{"share":4,"of":6}'}
+        - {Id: share-5, Arn: !GetAtt SweepFunction.Arn, Input: '{"share":5,"of":6}'}
+  MoreSweepsPermission:
+    Type: AWS::Lambda::Permission
+    Condition: Large
+    Metadata: {cfn-lint: {config: {ignore_checks: [ES1007]}}}
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref SweepFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt MoreSweeps.Arn
 
   Monitoring:
     Type: AWS::CloudFormation::Stack

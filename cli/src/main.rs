@@ -123,8 +123,14 @@ fn random_name(maker: &str) -> String {
     format!("{maker}-{:016x}", rand::random::<u64>())
 }
 
+/// Under load, the system's allocator takes a sixth of `serve`'s time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
+    // In milliseconds. By default, freed memory is kept for a second, which under load is a fifth of it all.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
     exit::report(run(Cli::parse().command).await)
 }
 

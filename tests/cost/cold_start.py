@@ -45,7 +45,7 @@ class Recording:
 
 def _start(rig: Rig, program: Path, event: bytes, recording: Recording, **more: str) -> Start:
     environment = rig.environment() | rig.clock.environment | more
-    recording.calls, began = 0, time.perf_counter()
+    recording.calls = 0
     function = Function(program, environment, rig.server, rig.folder)
     try:
         function.invoke(event, rig.clock.now + 60)
@@ -58,7 +58,7 @@ def _start(rig: Rig, program: Path, event: bytes, recording: Recording, **more: 
                     function.take(request)
                 else:
                     recording.answer(request)
-        took = time.perf_counter() - began
+        took = time.perf_counter() - function.started
         # The kernel has the whole of a process's CPU time only once it sleeps.
         rig.until_blocked(function)
         reply = json.loads(function.reply.body) or {}

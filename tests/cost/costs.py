@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import pairwise
 from random import Random
 from statistics import mean
@@ -38,16 +39,21 @@ class Work:
     # Seconds between publishes.
     pause: float = 0
     failing: float = 0
+    projects: int = PROJECTS
+    # Seconds from a publish to its `deliver_at`.
+    ahead: float = 0
 
 
 WORKS = {
     "single": Work("One publish a request, one endpoint", 4.00),
     "batch": Work("Batches of 100", 3.00, events=2000, batch=100),
     "fan-out": Work("Fan-out to 5", 1.70, endpoints=5),
+    "projects": Work("50 projects in turn", projects=50),
     "half-full": Work("Queue batches half full", fill=5),
     "quiet": Work("Quiet queue: an event a second", events=480, fill=1, pause=1),
     "rare": Work("An event an hour in each project", events=20, fill=1, pause=3600 / PROJECTS),
     "failures": Work("10% of attempts fail", failing=0.1),
+    "scheduled": Work("Each event scheduled an hour ahead", ahead=3600),
     "ciphertext": Work("Payloads of random base64", payloads=ciphertext),
     "large": Work("100 KB payloads", events=200, size=100_000),
 }
@@ -57,10 +63,10 @@ def run(rig: Rig, work: Work) -> tuple[Usage, list[Invocation]]:
     """Gives what one delivery uses, and the invocations that were counted."""
     deployment = Deployment(rig)
     deployment.fill = work.fill
-    projects = [deployment.add_project(work.endpoints) for _ in range(PROJECTS)]
+    projects = [deployment.add_project(work.endpoints) for _ in range(work.projects)]
     events = Events(projects, EVENT_TYPES, work.size, work.payloads)
     # Starting the functions and reading the secrets belong to the monthly costs, as an idle sweep does.
-    deployment.publish_batch(events.take(PROJECTS))
+    deployment.publish_batch(events.take(work.projects))
     deployment.wait(20 * 60)
     idle_sweep, stored = deployment.sweep().usage, rig.table.storage(rig.clock.now)
     began, random = rig.clock.now, Random(1)
@@ -70,7 +76,9 @@ def run(rig: Rig, work: Work) -> tuple[Usage, list[Invocation]]:
 
     for _ in range(work.events // work.batch):
         if work.batch == 1:
-            deployment.publish(*events.take(1))
+            [event] = events.take(1)
+            at = datetime.fromtimestamp(rig.clock.now + work.ahead, UTC).isoformat()
+            deployment.publish(event | ({"deliver_at": at} if work.ahead else {}))
         else:
             deployment.publish_batch(events.take(work.batch))
         deployment.catch_up(whole_batches=True)

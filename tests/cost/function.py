@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ class Function:
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
         }
         with self.log.open("wb") as log:
+            self.started = time.perf_counter()
             self._process = subprocess.Popen(
                 [program], env={**environment, **runtime}, stdout=log, stderr=log
             )

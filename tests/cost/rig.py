@@ -54,6 +54,8 @@ class Rig(ExitStack):
         self.delivered: list[str] = []
         self._authority = trustme.CA()
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        # What most receivers choose. Otherwise the machine's OpenSSL settings decide a handshake's cost.
+        self.tls.set_ecdh_curve("X25519")
         self._authority.issue_cert("127.0.0.1").configure_cert(self.tls)
 
     def __enter__(self) -> Self:

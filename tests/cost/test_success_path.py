@@ -77,6 +77,21 @@ def test_dispatch_reads_once_before_it_sends_and_writes_one_unit_after(deploymen
     assert dispatch.usage["log bytes"] < 300
 
 
+def test_dispatch_reads_a_project_again_only_once_it_has_changed_or_a_second_is_nearly_up(
+    deployment: Deployment,
+) -> None:
+    events, clock = warm_project(deployment), deployment.rig.clock
+
+    def reads_after(pause: float) -> bool:
+        deployment.publish(*events.take(1))
+        clock.move_to(clock.now + pause)
+        return "project" in {call.subject for call in deployment.consume("deliveries", 1).calls}
+
+    assert [reads_after(pause) for pause in (0, 0.2, 0.3)] == [True, False, True]
+    deployment.api("PATCH", f"/v1/projects/{events.take(1)[0]['project']}", {"name": "Renamed"})
+    assert reads_after(0)
+
+
 def test_a_batch_shares_its_reads_and_its_sends(deployment: Deployment) -> None:
     batch = deployment.publish_batch(warm_project(deployment).take(100))
     assert units(batch) == {"read units": 3, "write units": 200, "fair queue requests": 10}
@@ -111,7 +126,7 @@ def test_a_delivery_leaves_few_bytes_in_the_table(deployment: Deployment) -> Non
     before = rig.table.storage(rig.clock.now)["stored byte-months"]
     deployment.publish_batch(events.take(10))
     deployment.consume("deliveries", 10)
-    assert (rig.table.storage(rig.clock.now)["stored byte-months"] - before) / 10 < 1750
+    assert (rig.table.storage(rig.clock.now)["stored byte-months"] - before) / 10 < 1500
 
 
 def test_the_audit_reads_in_bulk_and_then_costs_nothing(deployment: Deployment) -> None:

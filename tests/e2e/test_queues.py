@@ -128,3 +128,17 @@ def test_nothing_is_lost_when_both_work_queues_are_purged_under_load(launch, rec
     receiver.wait_for_events(events)
     project.wait_for_deliveries(len(events), status="succeeded")
     assert stack.depth("Faults") == stack.depth("DeadLetter") == 0
+
+
+@pytest.mark.waits
+def test_the_sweeps_of_a_large_stack_repair_every_project_between_them(launch, receiver):
+    stack = launch(concurrency="1000", repair_after="10s")
+    projects = [stack.add_project() for _ in range(8)]
+    for project in projects:
+        project.add_endpoint(receiver)
+
+    with stack.unread("Deliveries"):
+        events = stack.publish_batch([project.entry() for project in projects])
+        stack.purge("Deliveries")
+
+    receiver.wait_for_events(events)

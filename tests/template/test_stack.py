@@ -1,5 +1,6 @@
 """What AWS insists on and emulators forgive."""
 
+import json
 import re
 
 import pytest
@@ -69,6 +70,15 @@ def test_a_sweep_ends_before_the_next_starts():
     assert FUNCTIONS["Sweep"]["Timeout"] < 60
 
 
+def test_a_large_stack_sweeps_each_share_once():
+    _, large, small = FUNCTIONS["Sweep"]["Events"]["Minute"]["Properties"]["Input"]["Fn::If"]
+    targets = MAIN["Resources"]["MoreSweeps"]["Properties"]["Targets"]
+    shares = [json.loads(text) for text in [large, *(target["Input"] for target in targets)]]
+    assert shares == [{"share": share, "of": len(shares)} for share in range(len(shares))]
+    assert json.loads(small) == {}
+    assert len(targets) <= 5, "the most that EventBridge takes"
+
+
 def test_queues_are_encrypted_and_keep_messages_for_14_days():
     kept = {(queue["MessageRetentionPeriod"], queue["SqsManagedSseEnabled"]) for queue in QUEUES.values()}
     assert (len(QUEUES), kept) == (5, {(14 * 86_400, True)})
@@ -114,6 +124,8 @@ def test_a_new_account_can_deploy_it_twice():
         own
         for name in ["template", "roles", "monitoring"]
         for own in load(f"{name}.yaml")["Resources"].values()
+        # Its FunctionName refers to a function, and names none.
+        if own["Type"] != "AWS::Lambda::Permission"
     ]
     for properties in [*(resource["Properties"] for resource in resources), *FUNCTIONS.values()]:
         assert not forbidden & properties.keys()

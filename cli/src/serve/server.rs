@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use hookspan_core::Engine;
+use hookspan_core::endpoint::ENDPOINT_REQUESTS;
 use hookspan_core::ports::{Ports, System};
 use hookspan_core::settings::{Hosting, Settings};
 use hookspan_core::turns::Caps;
@@ -44,8 +45,12 @@ impl Server {
     pub(super) async fn start_on(listen: SocketAddr, data: Data, settings: Settings) -> anyhow::Result<Self> {
         let files = rlimit::increase_nofile_limit(FILES).context("cannot raise the limit on open files")?;
         let files = files.min(FILES) as usize;
-        let queue =
-            MemoryQueue::new(Caps { first: 4, endpoint: 256, project: files / 32, total: files / 16 });
+        let queue = MemoryQueue::new(Caps {
+            first: 4,
+            endpoint: ENDPOINT_REQUESTS,
+            project: files / 32,
+            total: files / 16,
+        });
         let ports = Ports {
             table: data.table.clone(),
             queue: Arc::new(queue.clone()),

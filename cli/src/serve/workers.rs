@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use hookspan_core::Engine;
 use hookspan_core::metrics::Counter;
 use hookspan_core::ports::{Contact, Dispatched, Inbox, Received, Verdict};
 use hookspan_core::time::{SECOND, Time};
+use hookspan_core::{Engine, Share};
 use hookspan_embedded::{MemoryQueue, Receipt, SqliteTable};
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -63,7 +63,7 @@ async fn recover(engine: Engine) {
 async fn sweep(engine: Engine, swept_from: watch::Sender<Time>, tasks: Tasks) {
     while !tasks.stopping.is_cancelled() {
         let (began, next) = (engine.now(), sleep(SWEEP_EVERY));
-        match AssertUnwindSafe(engine.sweep(began + SWEEP_FOR)).catch_unwind().await {
+        match AssertUnwindSafe(engine.sweep(Share::default(), began + SWEEP_FOR)).catch_unwind().await {
             Ok(Ok(swept)) if swept.finished => drop(swept_from.send_replace(began)),
             // The wait below is over already if the sweep ran out of time.
             Ok(Ok(_)) => {}

@@ -5,7 +5,7 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    let function = &Function::start();
+    let function = &Function::start_with_sender();
     lambda_runtime::run(service_fn(|LambdaEvent::<SqsEvent> { payload, context }| async move {
         let deadline = deadline(&context);
         let batch =

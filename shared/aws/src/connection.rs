@@ -3,7 +3,7 @@
 //! Lambda puts the region and the credentials in the environment, so `aws-config` and its provider chain
 //! are left out, and the TLS roots are compiled in. Both would otherwise be paid for at each cold start.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use aws_credential_types::Credentials;
@@ -68,7 +68,15 @@ impl Connection {
     pub fn sdk_config(&self) -> &SdkConfig {
         &self.0
     }
+
+    pub(crate) fn lazily<Client: 'static>(&self, build: fn(&SdkConfig) -> Client) -> Lazy<Client> {
+        let config = self.0.clone();
+        LazyLock::new(Box::new(move || build(&config)))
+    }
 }
+
+/// A client that is built at its first call, which on some functions never comes.
+pub(crate) type Lazy<Client> = LazyLock<Client, Box<dyn FnOnce() -> Client + Send>>;
 
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 

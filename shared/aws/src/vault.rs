@@ -10,7 +10,7 @@ use aws_sdk_secretsmanager::operation::describe_secret::DescribeSecretOutput;
 use hookspan_core::ports::{PortError, PortResult, Vault};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::Connection;
+use crate::connection::{Connection, Lazy};
 use crate::error::failed;
 
 const NOT_FOUND: &str = "ResourceNotFoundException";
@@ -20,14 +20,14 @@ const VISIBILITY_WAITS: [u64; 4] = [0, 100, 400, 1000];
 const RECOVERY_DAYS: i64 = 30;
 
 pub struct SecretsVault {
-    client: Client,
+    client: Lazy<Client>,
     prefix: String,
 }
 
 impl SecretsVault {
     /// Secrets are named `PREFIX/NAME`.
     pub fn new(connection: &Connection, prefix: String) -> Self {
-        Self { client: Client::new(connection.sdk_config()), prefix }
+        Self { client: connection.lazily(Client::new), prefix }
     }
 
     fn id(&self, name: &str) -> String {

@@ -1,12 +1,14 @@
 //! The engine: the ports, and what a process remembers between calls.
 
 use std::future::Future;
+use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use quick_cache::sync::Cache;
+use quick_cache::{OptionsBuilder, UnitWeighter};
 
 use crate::delivery::{Parking, PayloadBudget};
 use crate::endpoint::Observed;
@@ -24,6 +26,14 @@ use crate::{event_type, key, secret};
 
 /// How many projects, and how many endpoints, a process keeps in memory.
 pub(crate) const REMEMBERED: usize = 16_384;
+
+/// A cache of that size. Left to choose its shards, it would read the machine's cgroups at each cold start.
+pub(crate) fn memory<K: Eq + Hash, V: Clone>() -> Cache<K, V> {
+    let mut options = OptionsBuilder::new();
+    options.estimated_items_capacity(REMEMBERED).weight_capacity(REMEMBERED as u64).shards(16);
+    let options = options.build().expect("both capacities are set");
+    Cache::with_options(options, UnitWeighter, Default::default(), Default::default())
+}
 
 /// Every use case is a method of this. Clones share their state.
 #[derive(Clone)]
@@ -74,8 +84,8 @@ impl Engine {
             event_types: Leased::new(&ports, timing.long_lease),
             keys: key::Known::new(&ports, &settings),
             secrets: secret::Known::default(),
-            watched: Cache::new(REMEMBERED),
-            observed: Cache::new(REMEMBERED),
+            watched: memory(),
+            observed: memory(),
             parking: Parking::default(),
             payload_budget: PayloadBudget::default(),
             ports,

@@ -36,7 +36,7 @@ pub use engine::Engine;
 pub use error::{Code, Error, Problem, Result};
 pub use event::IntakeMessage;
 pub use hookspan_signature::Scheme;
-pub use sweep::Swept;
+pub use sweep::{Share, Swept};
 
 /// The same cases on every run.
 #[cfg(test)]

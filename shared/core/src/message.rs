@@ -15,7 +15,7 @@ use crate::time::Time;
 pub const MESSAGE_FORMAT: u8 = 1;
 
 /// Larger payloads are read from the table. SQS bills each 64 KB as a request.
-const CARRIED_PAYLOAD: usize = 60 * 1024;
+pub(crate) const CARRIED_PAYLOAD: usize = 60 * 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +31,9 @@ pub struct Task {
     pub event: EventId,
     /// Tells this message from twins: the row names the one that waits for it. 0 is the publisher's.
     pub carrier: u32,
+    /// The revision of the project that the publisher saw. Only spares a read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     /// Only spares a read, so a queue that is short of memory may drop it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Arc<Content>>,

@@ -17,7 +17,7 @@ pub(crate) struct Timing {
     /// How long a project is used without reading it again.
     pub lease: Duration,
     /// The same for an event type or a very busy project. Hundreds of functions read that one item, and the
-    /// table serves 3,000 reads of it a second.
+    /// table serves 3,000 reads of it a second. A first attempt uses any project for this long.
     pub long_lease: Duration,
     /// An event's write starts within this of its id's time, or not at all.
     pub write_deadline: Duration,

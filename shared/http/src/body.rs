@@ -16,8 +16,8 @@ use crate::reply::Refusal;
 /// The limit of every route that does not publish.
 const SMALL: usize = 128 * 1024;
 
-/// Larger bodies share this much memory.
-static LARGE_BODIES: Semaphore = Semaphore::const_new(12 << 20);
+/// Larger bodies share this much memory, and take twice as much while they are stored.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(8 << 20);
 
 /// A body has this long, and a second more for each `SMALL` bytes that have come.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ pub async fn read(body: Body, limit: usize) -> Result<Received> {
         return Err(too_large());
     }
     let (mut frames, mut began) = (body.into_data_stream(), Instant::now());
-    let (mut chunks, mut size, mut room) = (Vec::new(), 0, None);
+    let (mut bytes, mut size, mut room) = (Vec::new(), 0, None);
     loop {
         let deadline = began + PATIENCE + Duration::from_secs((size / SMALL) as u64);
         let late = |_| Error::new(Code::RequestTimeout, "the request's body came too slowly; send it again");
@@ -56,14 +56,14 @@ pub async fn read(body: Body, limit: usize) -> Result<Received> {
             let wait = timeout(PATIENCE, LARGE_BODIES.acquire_many(announced.unwrap_or(limit) as u32)).await;
             room = wait.map_err(|_| Error::new(Code::Unavailable, "too many large requests at once"))?.ok();
             began = Instant::now();
+            bytes.reserve_exact(announced.unwrap_or(size) - bytes.len());
         }
-        chunks.push(chunk);
+        bytes.extend_from_slice(&chunk);
     }
     if size > limit {
         return Err(too_large());
     }
-    let bytes = if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };
-    Ok(Received { bytes, _room: room })
+    Ok(Received { bytes: bytes.into(), _room: room })
 }
 
 /// A JSON object, whatever the content type says: `curl -d` labels it as a form.

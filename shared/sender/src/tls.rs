@@ -18,8 +18,7 @@ pub fn tls_config(extra_roots: Option<&str>) -> Result<ClientConfig, SetupError>
     if let Some(pem) = extra_roots {
         add(&mut roots, pem).map_err(SetupError::ExtraRoots)?;
     }
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but starts fast and is small")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     Ok(ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

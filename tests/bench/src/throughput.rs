@@ -12,6 +12,8 @@ use crate::{Options, usage};
 
 const WARM_UP: Duration = Duration::from_millis(500);
 
+const SLOW: Behaviour = Behaviour::Slow(Duration::from_millis(200));
+
 pub struct Workload {
     name: &'static str,
     servers: &'static [Server],
@@ -47,13 +49,8 @@ const WORKLOADS: &[Workload] = &[
     },
     Workload { name: "Batches of 100", servers: &[Hookspan], shape: Shape::BATCHES, ..VARIANT },
     Workload { name: "HTTPS receivers", servers: &[Hookspan], receiver: Behaviour::Https, ..VARIANT },
-    Workload {
-        name: "One 200 ms receiver",
-        projects: 1,
-        receiver: Behaviour::Slow(Duration::from_millis(200)),
-        most_owed: 600,
-        ..VARIANT
-    },
+    Workload { name: "200 ms receivers", receiver: SLOW, ..VARIANT },
+    Workload { name: "One 200 ms receiver", projects: 1, receiver: SLOW, most_owed: 600, ..VARIANT },
     Workload { name: "100 B payloads", shape: Shape { payload_bytes: 100, ..Shape::SINGLE }, ..VARIANT },
     Workload {
         name: "256 KiB payloads",

@@ -77,6 +77,7 @@ fn task(payload: Option<&str>) -> Task {
         kept_until: Time::END,
     };
     Task {
+        revision: Some(u64::MAX),
         route: Arc::new(Route { project_id: "shop".into(), project, endpoint_id: "main".into(), endpoint }),
         event: EventId::new(rand::random(), 0, 0),
         carrier: rand::random(),

@@ -11,6 +11,7 @@ mod ledger;
 mod plan;
 mod receiver;
 mod run;
+mod scale;
 mod scenario;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use hookspan_core::time::HOUR;
 
 use crate::plan::Plan;
 use crate::run::{Outcome, run_seed};
+use crate::scale::Flood;
 
 /// Runs Hookspan's engine over a model of AWS that goes wrong, and checks its promises.
 #[derive(Parser)]
@@ -43,6 +45,12 @@ enum Command {
     Trace { seed: u64 },
     /// Plays the scenarios of fairness and recovery, and prints their figures
     Scenarios,
+    /// Plays 10,000 events a second in several ways, and prints their figures
+    Scale {
+        /// Only the ways whose name holds this
+        #[arg(long, default_value = "", hide_default_value = true)]
+        only: String,
+    },
     /// Plays an endpoint's outage at 10 events a second. Three days take about 7 GB of memory
     Outage {
         #[arg(long, default_value_t = 72, value_parser = clap::value_parser!(u32).range(1..=72))]
@@ -60,6 +68,7 @@ fn main() -> ExitCode {
             report(seed, &run_seed(seed, true))
         }
         Command::Scenarios => scenarios(),
+        Command::Scale { only } => scale(&only),
         Command::Outage { hours, no_fair_queuing } => {
             show(&format!("dead for {hours} h"), scenario::outage(hours * HOUR, false, !no_fair_queuing))
         }
@@ -102,6 +111,19 @@ fn show(name: &str, verdict: scenario::Verdict) -> bool {
         Err(figures) => println!("{name}: FAILED: {figures}"),
     }
     verdict.is_ok()
+}
+
+fn scale(only: &str) -> bool {
+    let many = Flood { projects: 1000, ..Flood::PLAIN };
+    let floods = [
+        ("1,000 projects", many),
+        ("one project", Flood::PLAIN),
+        ("one endpoint with rate_limit 15,000", Flood { rate_limit: Some(15_000), ..Flood::PLAIN }),
+        ("one endpoint with rate_limit 8,000", Flood { rate_limit: Some(8000), ..Flood::PLAIN }),
+        ("1,000 projects, each event an hour ahead", Flood { ahead: Some(HOUR), seconds: 120, ..many }),
+    ];
+    let chosen = floods.into_iter().filter(|(name, _)| name.contains(only));
+    chosen.filter(|(name, flood)| !show(name, flood.play())).count() == 0
 }
 
 fn scenarios() -> bool {

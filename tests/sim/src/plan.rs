@@ -13,6 +13,9 @@ pub const CONCURRENCY_10: [usize; 3] = [3, 2, 2];
 pub const CONCURRENCY_100: [usize; 3] = [50, 20, 10];
 pub const CONCURRENCY_1000: [usize; 3] = [500, 200, 100];
 
+/// How many sweeps run side by side from `Concurrency=1000` up.
+pub const SWEEPS_1000: usize = 6;
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
@@ -20,6 +23,7 @@ pub struct Plan {
     pub settings: Settings,
     pub faults: Faults,
     pub concurrency: [usize; 3],
+    pub sweeps: usize,
     /// The deliveries mapping is at its cap from the start, as after a busy spell.
     pub scaled_up: bool,
     pub fair_queuing: bool,
@@ -44,6 +48,7 @@ impl Plan {
             settings: Settings::default(),
             faults: Faults::default(),
             concurrency: CONCURRENCY_100,
+            sweeps: 1,
             scaled_up: false,
             fair_queuing: true,
             skew: Duration::from_millis(10),
@@ -54,6 +59,11 @@ impl Plan {
             busy_for: Duration::ZERO,
             hot_project: false,
         }
+    }
+
+    /// `Concurrency=1000`, after a busy spell.
+    pub fn large() -> Self {
+        Self { concurrency: CONCURRENCY_1000, sweeps: SWEEPS_1000, scaled_up: true, ..Self::standard() }
     }
 
     pub fn draw(seed: u64) -> Self {
@@ -92,6 +102,7 @@ impl Plan {
             concurrency: pick(chance, &[CONCURRENCY_10, CONCURRENCY_100, CONCURRENCY_100, CONCURRENCY_100]),
             scaled_up: false,
             fair_queuing: chance.bool(),
+            sweeps: pick(chance, &[1, 1, 1, SWEEPS_1000]),
             // A smaller partition is hot with fewer events, which keeps the run cheap.
             partition_units: if hot_project { 400 } else { 1000 },
             busy_for,

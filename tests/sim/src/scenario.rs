@@ -11,7 +11,7 @@ use hookspan_core::time::{HOUR, MINUTE, SECOND, Time};
 use crate::backend::Lane;
 use crate::hosting::Deployment;
 use crate::ledger::{Endpoint, ON_TIME, Publication, Setup};
-use crate::plan::{CONCURRENCY_1000, Plan};
+use crate::plan::Plan;
 use crate::receiver::Behaviour;
 use crate::run::simulate;
 use crate::world::{START, World, together};
@@ -62,7 +62,7 @@ impl Deployment {
     }
 }
 
-fn times(endpoints: &[Endpoint], succeeded: bool) -> Vec<Time> {
+pub fn times(endpoints: &[Endpoint], succeeded: bool) -> Vec<Time> {
     let requests = endpoints.iter().flat_map(|endpoint| &endpoint.requests);
     let mut times: Vec<_> =
         requests.filter(|request| request.1 == succeeded).map(|request| request.0).collect();
@@ -71,7 +71,7 @@ fn times(endpoints: &[Endpoint], succeeded: bool) -> Vec<Time> {
 }
 
 /// The most of the sorted times that fall in any one window.
-fn peak(times: &[Time], window: Duration) -> usize {
+pub fn peak(times: &[Time], window: Duration) -> usize {
     let from =
         |(place, time): (usize, &Time)| times[place..].partition_point(|later| *later < *time + window);
     times.iter().enumerate().map(from).max().unwrap_or(0)
@@ -126,7 +126,7 @@ pub fn shared_receiver_fails(deliveries: usize, wait_seconds: u32) -> Verdict {
         }
         together(projects.into_iter().map(|project| deployment.publish_many(project, 10))).await;
     };
-    let mut plan = Plan { concurrency: CONCURRENCY_1000, scaled_up: true, ..Plan::standard() };
+    let mut plan = Plan::large();
     plan.settings.retry_schedule[0] = wait_seconds * SECOND;
     // Jitter gives 40% of the wait. SQS delays by whole seconds, so one second can get half as much again.
     let even_rate = deliveries as f64 / (0.4 * f64::from(wait_seconds));

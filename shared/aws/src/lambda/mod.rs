@@ -3,25 +3,29 @@
 mod embedded_metrics;
 mod function_url;
 mod log;
+mod no_sender;
 mod sqs_event;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use hookspan_core::Engine;
-use hookspan_core::ports::{Ports, System};
+use hookspan_core::ports::{Ports, Sender, System};
 use hookspan_core::settings::{Hosting, SecretStorage, SettingError, Settings};
 use hookspan_core::time::Time;
 use hookspan_sender::HttpSender;
 use lambda_runtime::Context;
 use tracing::Instrument;
 
+pub(crate) use self::no_sender::NoSender;
 pub use self::sqs_event::{SqsEvent, SqsReply};
 use crate::connection::{Lookup, required};
 use crate::{Connection, DynamoTable, QueueUrls, SecretsVault, SqsQueue, StartError};
 
 /// Kept back from an invocation's time, to settle messages and reply.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
+
+type MakeSender = fn(&Settings) -> Result<Arc<dyn Sender>, StartError>;
 
 pub struct Function {
     pub engine: Engine,
@@ -33,14 +37,23 @@ pub struct Function {
 impl Function {
     /// Sets up the log and builds the engine, with no I/O. A bad setting is logged and ends the process.
     pub fn start() -> Self {
+        Self::start_with(|_| Ok(Arc::new(NoSender)))
+    }
+
+    /// The same, for a function that sends to receivers or vets their URLs.
+    pub fn start_with_sender() -> Self {
+        Self::start_with(|settings| Ok(Arc::new(HttpSender::new(settings).map_err(StartError::client)?)))
+    }
+
+    fn start_with(sender: MakeSender) -> Self {
         log::init();
-        Self::read(&|name| std::env::var(name).ok()).unwrap_or_else(|error| {
+        Self::read(&|name| std::env::var(name).ok(), sender).unwrap_or_else(|error| {
             tracing::error!(%error, "the function cannot start");
             std::process::exit(1)
         })
     }
 
-    pub(crate) fn read(lookup: Lookup<'_>) -> Result<Self, StartError> {
+    pub(crate) fn read(lookup: Lookup<'_>, sender: MakeSender) -> Result<Self, StartError> {
         let variable = |name| required(lookup, name);
         let settings = Settings::read(lookup)?;
         let connection = Connection::read(lookup)?;
@@ -49,7 +62,7 @@ impl Function {
             table: Arc::new(DynamoTable::new(&connection, variable("HOOKSPAN_TABLE")?)),
             queue: queue.clone(),
             vault: Arc::new(SecretsVault::new(&connection, variable("HOOKSPAN_SECRET_PREFIX")?)),
-            sender: Arc::new(HttpSender::new(&settings).map_err(StartError::client)?),
+            sender: sender(&settings)?,
             clock: Arc::new(System),
             random: Arc::new(System),
         };

@@ -15,7 +15,7 @@ use hookspan_core::ports::{MAX_DELAY, Outgoing, PortError, PortResult, Queue, Wo
 
 use self::batch::Entry;
 pub(crate) use self::settle::{Envelope, Source};
-use crate::connection::{Connection, Lookup, required};
+use crate::connection::{Connection, Lazy, Lookup, required};
 use crate::error::{StartError, failed};
 
 /// Batches on their way to one queue at a time. Each may hold 1 MiB, in several copies.
@@ -43,13 +43,13 @@ impl QueueUrls {
 }
 
 pub struct SqsQueue {
-    client: Client,
+    client: Lazy<Client>,
     urls: QueueUrls,
 }
 
 impl SqsQueue {
     pub fn new(connection: &Connection, urls: QueueUrls) -> Self {
-        Self { client: Client::new(connection.sdk_config()), urls }
+        Self { client: connection.lazily(Client::new), urls }
     }
 
     fn url(&self, source: Source) -> &str {

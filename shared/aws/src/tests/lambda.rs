@@ -5,10 +5,10 @@ use hookspan_core::ports::{Verdict, WorkQueue};
 
 use super::queue::{column, failing, wake};
 use super::*;
-use crate::lambda::{Function, SqsEvent, SqsReply};
+use crate::lambda::{Function, NoSender, SqsEvent, SqsReply};
 
 fn function(aws: &Aws) -> Function {
-    Function::read(&|name| aws.variable(name)).unwrap()
+    Function::read(&|name| aws.variable(name), |_| Ok(Arc::new(NoSender))).unwrap()
 }
 
 /// The messages' ids are `m0`, `m1` and so on.
@@ -93,6 +93,9 @@ async fn a_bad_setting_is_named() {
         [("HOOKSPAN_SECRET_STORAGE", "kms"), ("HOOKSPAN_RETENTION", "30"), ("HOOKSPAN_TABLE", "")]
     {
         let lookup = |asked: &str| if asked == name { Some(value.into()) } else { aws.variable(asked) };
-        assert!(Function::read(&lookup).is_err_and(|error| error.to_string().starts_with(name)));
+        assert!(
+            Function::read(&lookup, |_| Ok(Arc::new(NoSender)))
+                .is_err_and(|error| error.to_string().starts_with(name))
+        );
     }
 }

@@ -8,15 +8,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::endpoint::Observed;
+use crate::message::CARRIED_PAYLOAD;
 use crate::time::Time;
-
-/// Smaller payloads are bounded by the caps on open requests.
-const LARGE_PAYLOAD: usize = 60 * 1024;
 
 pub(crate) const ENDPOINT_PAYLOAD_BYTES: usize = 8 << 20;
 
 /// Slow endpoints have a share of their own, so that they cannot use up the others'.
-const QUICK_PAYLOAD_BYTES: usize = 24 << 20;
+const QUICK_PAYLOAD_BYTES: usize = 16 << 20;
 const SLOW_PAYLOAD_BYTES: usize = 8 << 20;
 
 const PARKED_MESSAGES: usize = 200;
@@ -39,7 +37,8 @@ impl Default for PayloadBudget {
 
 impl PayloadBudget {
     pub(super) async fn room_for(&self, bytes: usize, observed: &Observed, slow: bool) -> Room {
-        if bytes <= LARGE_PAYLOAD {
+        // These may come in a message, and are bounded by the caps on open requests.
+        if bytes <= CARRIED_PAYLOAD {
             return Room::default();
         }
         let own = observed.payload_bytes.clone().acquire_many_owned(bytes as u32).await;

@@ -97,11 +97,7 @@ impl Engine {
 impl Dispatch<'_> {
     async fn run(&mut self) -> Result<Verdict> {
         for round in 0..ROUNDS {
-            // Taken first, since a slow reply shows how things stood when the read began.
-            let seen_at = self.engine.now();
-            let Some(project) = self.engine.project_of(&self.task.route).await? else {
-                return Ok(Verdict::Done);
-            };
+            let Some((project, seen_at)) = self.project(round).await? else { return Ok(Verdict::Done) };
             if round == 0 && !self.is_first_sight() {
                 self.row = self.engine.delivery_row(&project, self.task.delivery()).await?;
             }
@@ -110,6 +106,17 @@ impl Dispatch<'_> {
             }
         }
         Ok(Verdict::Later(SECOND))
+    }
+
+    /// With a time at which it lacked no acknowledged change.
+    async fn project(&self, round: usize) -> Result<Option<(Arc<Snapshot>, Time)>> {
+        let published = self.engine.project_as_published(&self.task);
+        if published.as_ref().is_some_and(|(project, _)| round == 0 && self.gate(project).is_ok()) {
+            return Ok(published);
+        }
+        // Taken first, since a slow reply shows how things stood when the read began.
+        let seen_at = self.engine.now();
+        Ok(self.engine.project_of(&self.task.route).await?.map(|project| (project, seen_at)))
     }
 
     /// `None` means: start over.

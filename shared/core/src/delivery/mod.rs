@@ -11,6 +11,7 @@ mod outcome;
 mod replay;
 mod request;
 mod rows;
+mod stored;
 mod transition;
 mod view;
 
@@ -46,34 +47,26 @@ words! {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Delivery {
     pub route: Arc<Route>,
     pub event: EventId,
-    #[serde(rename = "type")]
     pub event_type: String,
     pub state: State,
     /// Counts replays. An attempt's outcome decides the state only in its own generation and step.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub generation: u32,
     /// How many waits of the retry schedule are used up.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub step: usize,
     pub attempt_count: u32,
     pub attempts: Vec<Attempt>,
     /// The event is known to be in the table until then.
     pub kept_until: Time,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub deliver_at: Option<Time>,
     /// From `deliver_at` or `Retry-After`.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub not_before: Option<Time>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub held_since: Option<Time>,
     /// The last job that replayed it, so that a job which crashed does not replay it again.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub replayed_by: Option<Incarnation>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub erased: bool,
 }
 
@@ -133,10 +126,13 @@ pub(crate) enum Mode {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
+    #[serde(rename = "t")]
     pub at: Time,
+    #[serde(rename = "u")]
     pub url: String,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(rename = "s", default, skip_serializing_if = "is_default")]
     pub status: Option<u16>,
+    #[serde(rename = "d")]
     pub ms: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<String>,

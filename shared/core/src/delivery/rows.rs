@@ -119,8 +119,13 @@ impl Engine {
             Mode::Normal if row.step == 0 => WorkQueue::Deliveries,
             _ => WorkQueue::Retries,
         };
-        let task =
-            Task { route: row.route.clone(), event: row.event, carrier: queued.carrier, content: None };
+        let task = Task {
+            route: row.route.clone(),
+            event: row.event,
+            carrier: queued.carrier,
+            revision: None,
+            content: None,
+        };
         Some(Outgoing {
             queue,
             delay: queued.at.since(self.now()).min(MAX_DELAY),

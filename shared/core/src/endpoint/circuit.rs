@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::pace::Cadence;
 use super::{Endpoint, EndpointView, Observed};
 use crate::access::{Access, Manage};
 use crate::delivery::jitter;
@@ -45,8 +46,7 @@ pub(super) struct Pulse {
     pub probe_at: Time,
     /// The receiver asked for no requests before this.
     pub quiet_until: Time,
-    /// When the next request may start, in microseconds.
-    pub next_slot: u64,
+    pub next_slot: Cadence,
     /// Requests since the rate last started to rise.
     pub ramped: u32,
 }
@@ -94,7 +94,7 @@ impl Pulse {
             probes: 0,
             probe_at: Time::default(),
             quiet_until: Time::default(),
-            next_slot: 0,
+            next_slot: Cadence::default(),
             ramped: 0,
         });
         let mut after = before.clone();

@@ -7,6 +7,7 @@ mod fields;
 mod filter;
 mod headers;
 mod health;
+mod lane;
 mod manage;
 mod observed;
 mod pace;

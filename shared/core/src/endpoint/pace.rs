@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::circuit::Pulse;
 use super::{ENDPOINT_REQUESTS, Endpoint, Observed, PROJECT_REQUESTS, SLOW};
 use crate::engine::Engine;
@@ -31,6 +33,25 @@ pub(crate) enum Slot {
     Full(Time),
 }
 
+/// When the next request may start, in microseconds.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Cadence(u64);
+
+impl Cadence {
+    pub fn free_at(self) -> Time {
+        Time(self.0 / 1000)
+    }
+
+    /// The next slot, if there is one from `earliest` to `latest`.
+    pub fn take(&mut self, earliest: Time, latest: Time, rate: Option<f64>) -> Option<Time> {
+        let slot = Self(self.0.max(earliest.0 * 1000));
+        (slot.free_at() <= latest).then(|| {
+            self.0 = slot.0 + rate.map_or(0, |rate| (1e6 / rate) as u64);
+            slot.free_at()
+        })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Reserved {
     slots: VecDeque<Time>,
@@ -40,7 +61,7 @@ pub(crate) struct Reserved {
 
 impl Pulse {
     pub(super) fn free_at(&self) -> Time {
-        Time(self.next_slot / 1000).max(self.quiet_until)
+        self.next_slot.free_at().max(self.quiet_until)
     }
 
     pub(super) fn ramp(pulse: Option<&Self>) -> Option<f64> {
@@ -56,14 +77,13 @@ impl Pulse {
         latest: Time,
         rate: impl Fn(&Self) -> Option<f64>,
     ) -> VecDeque<Time> {
-        let mut slots = VecDeque::new();
-        while slots.len() < wanted && self.free_at() <= latest {
-            let slot = self.next_slot.max(now.max(self.quiet_until).0 * 1000);
-            slots.push_back(Time(slot / 1000));
-            self.next_slot = slot + rate(self).map_or(0, |rate| (1e6 / rate) as u64);
+        let next = || {
+            let rate = rate(self);
+            let slot = self.next_slot.take(now.max(self.quiet_until), latest, rate)?;
             self.ramped = self.ramped.saturating_add(1);
-        }
-        slots
+            Some(slot)
+        };
+        std::iter::from_fn(next).take(wanted).collect()
     }
 }
 
@@ -107,33 +127,48 @@ impl Engine {
         let _asking = Asking(&observed.asking);
         tokio::task::yield_now().await;
         let mut reserved = observed.reserved.lock().await;
-        let (route, now) = (&endpoint.route, self.now());
+        let now = self.now();
         reserved.slots.retain(|slot| *slot + STALE >= now);
-        if reserved.slots.is_empty() {
-            let key = keys::pulse(route);
-            if now.since(reserved.read_at) > STALE {
-                (reserved.pulse, reserved.read_at) = (self.store.get(&key).await?, now);
-            }
-            let mut slots = VecDeque::new();
-            let reserve = |pulse: Option<&Pulse>| {
-                let now = self.now();
-                Pulse::edited(pulse, route, now, |pulse| {
-                    let rate = |pulse: &Pulse| self.rate(project, endpoint, Some(pulse));
-                    slots = pulse.reserve(observed.asking.load(Relaxed), now, now + patience, rate);
-                })
-            };
-            reserved.pulse = self.store.update_from(&key, reserved.pulse.clone(), reserve).await?;
-            reserved.slots = slots;
+        let free_at = match reserved.slots.front() {
+            Some(slot) => *slot,
+            None => self.reserve_slots(project, endpoint, &observed.asking, &mut reserved, patience).await?,
+        };
+        let slot = reserved.slots.pop_front_if(|slot| *slot <= self.now() + patience);
+        Ok(slot.map_or(Slot::Full(free_at), Slot::At))
+    }
+
+    /// Returns when the next slot after them is free.
+    async fn reserve_slots(
+        &self,
+        project: &Snapshot,
+        endpoint: &Endpoint,
+        asking: &AtomicUsize,
+        reserved: &mut Reserved,
+        patience: Duration,
+    ) -> Result<Time> {
+        let (route, key, now) = (&endpoint.route, keys::pulse(&endpoint.route), self.now());
+        if now.since(reserved.read_at) > STALE {
+            (reserved.pulse, reserved.read_at) = (self.store.get(&key).await?, now);
         }
-        Ok(match reserved.slots.front().copied() {
-            Some(slot) if slot <= self.now() + patience => {
-                reserved.slots.pop_front();
-                Slot::At(slot)
-            }
-            later => {
-                Slot::Full(later.or(reserved.pulse.as_ref().map(|pulse| pulse.free_at())).unwrap_or(now))
-            }
-        })
+        let free_at = |reserved: &Reserved| reserved.pulse.as_deref().map_or(now, Pulse::free_at);
+        if let Some(rate) = self.rate_in_lanes(endpoint) {
+            // The pulse may have given out slots before the lanes took over.
+            let between = (free_at(reserved), now + patience);
+            let (slots, free_at) = self.take_from_lane(endpoint, rate, asking.load(Relaxed), between).await?;
+            reserved.slots = slots;
+            return Ok(free_at);
+        }
+        let mut slots = VecDeque::new();
+        let reserve = |pulse: Option<&Pulse>| {
+            let now = self.now();
+            Pulse::edited(pulse, route, now, |pulse| {
+                let rate = |pulse: &Pulse| self.rate(project, endpoint, Some(pulse));
+                slots = pulse.reserve(asking.load(Relaxed), now, now + patience, rate);
+            })
+        };
+        reserved.pulse = self.store.update_from(&key, reserved.pulse.clone(), reserve).await?;
+        reserved.slots = slots;
+        Ok(free_at(reserved))
     }
 
     /// `Retry-After` speaks for the whole receiver: nothing is sent until then, and after it only gently.

@@ -10,13 +10,15 @@ use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::id::{EventId, Incarnation};
 use crate::json;
-use crate::ports::{Change, Expect, Key, Write, Written};
+use crate::ports::{Expect, Item, Key};
 use crate::store::{Stored, keys};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Reservation {
+    #[serde(rename = "e")]
     pub event: EventId,
     /// Of the type and the payload. It outlasts an erased payload.
+    #[serde(rename = "d")]
     digest: String,
 }
 
@@ -44,14 +46,19 @@ impl Draft {
 }
 
 impl Engine {
-    pub(super) async fn reserve(&self, draft: &Draft, event: &Event, expect: Expect) -> Result<Reserved> {
-        let Some(key) = draft.reservation_key(event.project) else { return Ok(Reserved::Ours(None)) };
+    /// `None` if the event has no key.
+    pub(super) fn new_reservation(&self, draft: &Draft, event: &Event) -> Option<Item> {
+        let key = draft.reservation_key(event.project)?;
         let body = json::to_string(&Reservation { event: event.id, digest: draft.digest() });
-        let item = self.store.item(key, body, None, Some(event.kept_until));
+        Some(self.store.item(key, body, None, Some(event.kept_until)))
+    }
+
+    pub(super) async fn reserve(&self, reservation: Option<Item>, expect: Expect) -> Result<Reserved> {
+        let Some(item) = reservation else { return Ok(Reserved::Ours(None)) };
         let revision = item.revision;
-        Ok(match self.store.write(Write { change: Change::Put(item, Vec::new()), expect }).await? {
-            Written::Done => Reserved::Ours(Some(revision)),
-            Written::Conflict(_) => Reserved::Taken,
+        Ok(match self.store.put_item(item, expect).await? {
+            true => Reserved::Ours(Some(revision)),
+            false => Reserved::Taken,
         })
     }
 

@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::id::{DeliveryId, EventId, Incarnation};
 use crate::ports::{Item, Order, Range};
-use crate::store::{Scan, Stored, keys, range};
+use crate::store::{FromItem, Scan, keys, range};
 
 pub(crate) struct Entry {
     pub event: Event,
@@ -86,7 +86,7 @@ fn entry(project: Incarnation, mut items: Vec<Item>, order: Order) -> Result<Opt
     else {
         return Ok(None);
     };
-    let rows = rows.iter().map(|row| Ok(Stored::read(row)?.value)).collect::<Result<_>>()?;
+    let rows = rows.iter().map(Delivery::from_item).collect::<Result<_>>()?;
     Ok(Some(Entry { event: Event::read(project, event)?, rows }))
 }
 

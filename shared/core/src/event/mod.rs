@@ -77,7 +77,7 @@ pub(crate) struct Facts {
 #[derive(Clone)]
 pub(crate) struct Target {
     pub endpoint: Incarnation,
-    chosen_id: Option<String>,
+    pub chosen_id: Option<String>,
 }
 
 impl Target {

@@ -90,12 +90,16 @@ impl Engine {
         if event.facts.erased {
             return Ok(None);
         }
-        let mut bytes = item.blob.map_or_else(|| Vec::with_capacity(event.facts.payload_bytes), Vec::from);
+
         let read = |key: Key| async move { Ok(self.store.table.get(&key).await?.and_then(|part| part.blob)) };
-        for part in self.try_each(event.part_keys().map(read)).await? {
-            let Some(part) = part else { return Ok(None) };
-            bytes.extend_from_slice(&part);
-        }
+        let parts: Option<Vec<Bytes>> =
+            self.try_each(event.part_keys().map(read)).await?.into_iter().collect();
+        let Some(parts) = parts else { return Ok(None) };
+        // Most payloads are in one piece, which is then not copied.
+        let mut pieces = item.blob.into_iter().chain(parts);
+        let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+        bytes.reserve_exact(event.facts.payload_bytes.saturating_sub(bytes.len()));
+        pieces.for_each(|piece| bytes.extend_from_slice(&piece));
         let text = String::from_utf8(bytes).ok().filter(|text| text.len() == event.facts.payload_bytes);
         let payload = text.and_then(|text| RawValue::from_string(text).ok());
         payload.map(Some).ok_or_else(|| unreadable(&item.key, "its payload is damaged"))

@@ -20,7 +20,7 @@ use crate::message::{Content, Message, Task};
 use crate::metrics::Counter;
 use crate::ports::{Expect, Outgoing, WorkQueue};
 use crate::project::Snapshot;
-use crate::store::{TRIES, contended};
+use crate::store::{TRIES, contended, unlisted};
 use crate::time::Time;
 use crate::timing::CLOCK_SKEW;
 use crate::{json, limits, text};
@@ -246,14 +246,18 @@ impl Engine {
         let kept_until = self.first_expiry(draft.deliver_at.unwrap_or(writing.id.time()));
         let event = Event { project: project.incarnation, id: writing.id, kept_until, facts };
 
+        // On SQLite a transaction spares the wait for a commit. On DynamoDB it would cost double.
+        let mut reservation = self.new_reservation(draft, &event);
+        let with_event = reservation.take_if(|_| self.timing.one_process);
+
         // The watch comes first, so that a crash after the event's write cannot hide it from the sweep.
         let prepare =
             try_join(self.ensure_watch(project, event.id), self.store_attachments(&event, &draft.payload));
-        let (reserved, prepared) = join(self.reserve(draft, &event, expect), prepare).await;
+        let (reserved, prepared) = join(self.reserve(reservation, expect), prepare).await;
         let in_time = self.now() <= event.id.time() + self.timing.write_deadline;
         if !(matches!(reserved, Ok(Reserved::Ours(_))) && prepared.is_ok() && in_time) {
             return Box::pin(async {
-                self.tolerate("delete an unused payload", self.delete_attachments(&event).await);
+                self.give_up(&event).await;
                 let Reserved::Ours(revision) = reserved? else { return Ok(None) };
                 self.unreserve(draft, event.project, revision).await;
                 Err(prepared
@@ -265,16 +269,29 @@ impl Engine {
 
         let blob = Event::inline(&draft.payload);
         let item = self.store.item(event.key(), json::to_string(&event.facts), blob, Some(kept_until));
-        if let Err(error) = self.synced.put_item(item, Expect::Anything).await {
-            if error.is_throttled() {
+        let stored = match with_event {
+            Some(reservation) => {
+                let both = vec![unlisted(reservation, expect), unlisted(item, Expect::Anything)];
+                self.store.table.transact(both).await.map_err(Error::from)
+            }
+            None => self.synced.put_item(item, Expect::Anything).await,
+        };
+        match &stored {
+            Ok(false) => Box::pin(self.give_up(&event)).await,
+            Err(error) if error.is_throttled() => {
                 self.tolerate(
                     "spread a busy project",
                     Box::pin(self.spread(project, event.id.shard())).await,
                 );
             }
-            return Err(error);
+            _ => {}
         }
-        Ok(Some(event))
+        Ok(stored?.then_some(event))
+    }
+
+    /// For an event that is sure not to be written.
+    async fn give_up(&self, event: &Event) {
+        self.tolerate("delete an unused payload", self.delete_attachments(event).await);
     }
 
     async fn first_attempts(
@@ -306,7 +323,8 @@ impl Engine {
                 true => (WorkQueue::Retries, None),
                 false => (WorkQueue::Deliveries, content.clone()),
             };
-            let task = Task { route: endpoint.route.clone(), event: id, carrier: 0, content };
+            let revision = Some(project.stored.revision);
+            let task = Task { route: endpoint.route.clone(), event: id, carrier: 0, revision, content };
             Outgoing { queue, delay: Duration::ZERO, message: Message::Delivery(task) }
         });
         Ok(messages.collect())

@@ -98,7 +98,7 @@ impl Engine {
             Ok((current.claim_until < event.time()).then_some(()))
         })
         .await?;
-        self.outlast_leases(project).await;
+        self.outlast(self.timing.long_lease).await;
         Ok(())
     }
 

@@ -20,7 +20,7 @@ use crate::endpoint::Endpoint;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::id::Incarnation;
-use crate::message::Route;
+use crate::message::{Route, Task};
 use crate::ports::{Expect, Index, Key, Listing};
 use crate::store::{Put, Record, Stored, keys, range};
 use crate::text;
@@ -134,6 +134,16 @@ impl Engine {
             }
             found => Ok(found),
         }
+    }
+
+    /// The copy in memory, if it is the one that a publisher saw: its event is then older than any change that
+    /// the copy lacks, and such a change has a second to take hold. Also gives a time at which it lacked none.
+    pub(crate) fn project_as_published(&self, task: &Task) -> Option<(Arc<Snapshot>, Time)> {
+        let (read_at, project) = self.projects.last_read(&task.route.project_id)?;
+        let (now, lease) = (self.now(), project.lease(&self.timing));
+        let recent = (read_at..read_at + self.timing.long_lease).contains(&now);
+        (recent && task.revision == Some(project.stored.revision))
+            .then(|| (project, now.min(read_at + lease)))
     }
 
     pub(crate) async fn project_anew(

@@ -19,7 +19,7 @@ pub use rotate::Rotation;
 pub(crate) use storage::{Discard, StoredSecrets};
 
 use crate::endpoint::Endpoint;
-use crate::engine::{Engine, REMEMBERED};
+use crate::engine::{Engine, memory};
 use crate::error::{Code, Error, Result};
 use crate::id::Incarnation;
 use crate::time::Time;
@@ -119,7 +119,7 @@ pub(crate) struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        Self { signers: Cache::new(REMEMBERED), ring: Mutex::default() }
+        Self { signers: memory(), ring: Mutex::default() }
     }
 }
 

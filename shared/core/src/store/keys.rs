@@ -59,6 +59,10 @@ pub fn pulse(route: &Route) -> Key {
     alone(format!("pulse#{}#{}", route.project, route.endpoint))
 }
 
+pub fn lane(project: Incarnation, endpoint: Incarnation, number: u64) -> Key {
+    alone(format!("lane#{project}#{endpoint}#{number}"))
+}
+
 pub fn drain(route: &Route) -> Key {
     alone(format!("drain#{}#{}", route.project, route.endpoint))
 }

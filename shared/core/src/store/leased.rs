@@ -8,7 +8,7 @@ use std::time::Duration;
 use quick_cache::sync::Cache;
 
 use super::Locks;
-use crate::engine::REMEMBERED;
+use crate::engine::memory;
 use crate::error::Result;
 use crate::ports::{Clock, Ports};
 use crate::time::Time;
@@ -29,7 +29,7 @@ impl<V: Clone> Leased<V> {
     }
 
     pub fn varying(ports: &Ports, lease: impl Fn(&V) -> Duration + Send + Sync + 'static) -> Self {
-        let (entries, clock) = (Cache::new(REMEMBERED), ports.clock.clone());
+        let (entries, clock) = (memory(), ports.clock.clone());
         Self { entries, loading: Locks::default(), clock, lease: Box::new(lease) }
     }
 
@@ -53,6 +53,11 @@ impl<V: Clone> Leased<V> {
     {
         let now = self.clock.now();
         Box::pin(self.load(key, &|_| now, load)).await
+    }
+
+    /// The entry and when it was read, whatever its lease.
+    pub fn last_read(&self, key: &str) -> Option<(Time, V)> {
+        self.entries.get(key)
     }
 
     /// Waits for a load that is under way, which may have read the old value.

@@ -28,7 +28,24 @@ pub const ITEM_FORMAT: u8 = 1;
 /// How often a change is tried against other writers.
 pub const TRIES: u32 = 30;
 
-pub trait Record: Serialize + DeserializeOwned + Clone + Send + Sync {
+/// For most types, an item's body says it all.
+pub trait FromItem: Sized {
+    fn from_item(item: &Item) -> Result<Self>;
+}
+
+impl<T: DeserializeOwned> FromItem for T {
+    fn from_item(item: &Item) -> Result<Self> {
+        if item.format != ITEM_FORMAT {
+            return Err(unreadable(&item.key, &format!("it has format {}", item.format)));
+        }
+        // The parser's own words may quote what is stored.
+        serde_json::from_str(&item.body).map_err(|error| {
+            unreadable(&item.key, &format!("its body is wrong at column {}", error.column()))
+        })
+    }
+}
+
+pub trait Record: Serialize + FromItem + Clone + Send + Sync {
     fn key(&self) -> Key;
 
     fn listings(&self) -> Vec<Listing> {
@@ -54,16 +71,9 @@ impl<T> Deref for Stored<T> {
     }
 }
 
-impl<T: DeserializeOwned> Stored<T> {
+impl<T: FromItem> Stored<T> {
     pub fn read(item: &Item) -> Result<Self> {
-        if item.format != ITEM_FORMAT {
-            return Err(unreadable(&item.key, &format!("it has format {}", item.format)));
-        }
-        // The parser's own words may quote what is stored.
-        let value = serde_json::from_str(&item.body).map_err(|error| {
-            unreadable(&item.key, &format!("its body is wrong at column {}", error.column()))
-        })?;
-        Ok(Self { value, revision: item.revision })
+        Ok(Self { value: T::from_item(item)?, revision: item.revision })
     }
 }
 
@@ -83,6 +93,11 @@ pub fn contended(key: &Key) -> Error {
 
 pub fn as_read<T>(known: Option<&Stored<T>>) -> Expect {
     known.map_or(Expect::Absent, Stored::unchanged)
+}
+
+/// For an item that is in no index.
+pub fn unlisted(item: Item, expect: Expect) -> Write {
+    Write { change: Change::Put(item, Vec::new()), expect }
 }
 
 pub fn deletion(key: Key, expect: Expect) -> Write {
@@ -139,7 +154,7 @@ impl Store {
         (Write { change: Change::Put(item, value.listings()), expect }, revision)
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<Stored<T>>> {
+    pub async fn get<T: FromItem>(&self, key: &Key) -> Result<Option<Stored<T>>> {
         self.table.get(key).await?.as_ref().map(Stored::read).transpose()
     }
 
@@ -149,8 +164,7 @@ impl Store {
 
     /// Writes an item that is in no index. Says whether the expectation held.
     pub async fn put_item(&self, item: Item, expect: Expect) -> Result<bool> {
-        let written = self.write(Write { change: Change::Put(item, Vec::new()), expect }).await?;
-        Ok(matches!(written, Written::Done))
+        Ok(matches!(self.write(unlisted(item, expect)).await?, Written::Done))
     }
 
     pub async fn put<T: Record>(&self, value: T, expect: Expect) -> Result<Put<T>> {

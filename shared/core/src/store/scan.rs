@@ -5,10 +5,9 @@ use std::future::Future;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use serde::de::DeserializeOwned;
 
 use super::keys::{FIRST, LAST};
-use super::{Store, Stored};
+use super::{FromItem, Store, Stored};
 use crate::error::{Error, Result};
 use crate::ports::{Index, IndexEntry, Item, Order, PortResult, Range, Slice};
 
@@ -93,7 +92,7 @@ impl Store {
         pages(range, read, |item| &item.key.sort)
     }
 
-    pub fn records<T: DeserializeOwned + Send + 'static>(&self, range: Range) -> Scan<Stored<T>> {
+    pub fn records<T: FromItem + Send + 'static>(&self, range: Range) -> Scan<Stored<T>> {
         self.items(range).map(|item| Stored::read(&item?)).boxed()
     }
 

@@ -5,10 +5,13 @@ mod chore;
 mod overdue;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures::future::join;
 use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 pub(crate) use audit::Watch;
@@ -34,16 +37,36 @@ const CHUNK: usize = 25;
 /// How many chunks are in hand at once, in each lane.
 const CHUNKS: usize = 4;
 
+/// With something due for this long, the sweep of some share is not keeping up.
+const STALLED: Duration = Duration::from_secs(300);
+
+/// One of several sweeps that run side by side, each on its own partitions of the due index.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default)]
+pub struct Share {
+    /// From 0.
+    pub share: usize,
+    pub of: NonZeroUsize,
+}
+
+impl Default for Share {
+    /// All of it.
+    fn default() -> Self {
+        Self { share: 0, of: NonZeroUsize::MIN }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Swept {
     pub handled: usize,
     /// Everything that was due was done.
     pub finished: bool,
-    /// Counted only for functions, whose alarms need it.
-    pub failing_projects: usize,
+    /// Counted only for functions, whose alarms need it, and only with the first share.
+    pub failing_projects: Option<usize>,
 }
 
 struct Pass {
+    share: Share,
     /// Everything due by this time is looked at.
     due_by: Time,
     deadline: Time,
@@ -54,14 +77,18 @@ struct Pass {
 
 impl Engine {
     /// Returns as soon as nothing is due, or soon after the deadline.
-    pub async fn sweep(&self, deadline: Time) -> Result<Swept> {
+    pub async fn sweep(&self, share: Share, deadline: Time) -> Result<Swept> {
+        if share.share > 0 {
+            return self.pass(share, self.now(), deadline).await;
+        }
         self.tolerate("check where secrets are stored", self.follow_secret_storage().await);
         self.tolerate("check the retention", self.follow_retention().await);
-        let mut swept = self.pass(self.now(), deadline).await?;
-        self.metrics.add(Counter::Sweeps, swept.finished.into());
+        let mut swept = self.pass(share, self.now(), deadline).await?;
+        // The first share speaks for all, so that the alarm rings if any one stalls.
+        let all_keep_up = share.of.get() == 1 || self.sweep_lag().await? < STALLED;
+        self.metrics.add(Counter::Sweeps, (swept.finished && all_keep_up).into());
         if !self.timing.one_process {
-            swept.failing_projects =
-                self.tolerate("count failing projects", self.failing_projects().await).unwrap_or(0);
+            swept.failing_projects = self.tolerate("count failing projects", self.failing_projects().await);
         }
         Ok(swept)
     }
@@ -69,11 +96,11 @@ impl Engine {
     /// For one process at its start: its queues are empty, so all that was in them is queued again now.
     pub async fn recover(&self) -> Result<()> {
         let latest = self.started + MAX_DELAY + self.settings.repair_after + self.timing.claim + MINUTE;
-        self.pass(latest, Time::END).await.map(drop)
+        self.pass(Share::default(), latest, Time::END).await.map(drop)
     }
 
     /// How long the item that has been due for longest has waited.
-    pub(crate) async fn sweep_lag(&self) -> Result<std::time::Duration> {
+    pub(crate) async fn sweep_lag(&self) -> Result<Duration> {
         let oldest = |partition: String| async move {
             let first = self.store.entries(Index::Due, range(partition).first_page(1)).try_next().await?;
             Ok(first.map_or(Time::END, |entry| keys::due_time(&entry.sort)))
@@ -83,24 +110,23 @@ impl Engine {
         Ok(self.now().since(oldest.into_iter().min().unwrap_or(Time::END)))
     }
 
-    async fn pass(&self, due_by: Time, deadline: Time) -> Result<Swept> {
+    async fn pass(&self, share: Share, due_by: Time, deadline: Time) -> Result<Swept> {
         let waiting = self.tolerate("read the queues' depth", self.ports.queue.waiting().await);
         let backlogged = waiting.is_some_and(|waiting| waiting > BACKLOG);
-        let pass = Pass { due_by, deadline, backlogged, handled: 0.into(), unfinished: false.into() };
+        let pass = Pass { share, due_by, deadline, backlogged, handled: 0.into(), unfinished: false.into() };
         let (chores, deliveries) = join(self.lane(false, &pass), self.lane(true, &pass)).await;
         chores.and(deliveries)?;
         Ok(Swept {
             handled: pass.handled.into_inner(),
             finished: !pass.unfinished.into_inner(),
-            failing_projects: 0,
+            failing_projects: None,
         })
     }
 
     async fn lane(&self, deliveries: bool, pass: &Pass) -> Result<()> {
         let chunks = Semaphore::new(CHUNKS);
-        let partitions =
-            keys::due_partitions(deliveries).map(|partition| self.partition(partition, &chunks, pass));
-        self.try_each(partitions).await.map(drop)
+        let own = keys::due_partitions(deliveries).skip(pass.share.share).step_by(pass.share.of.get());
+        self.try_each(own.map(|partition| self.partition(partition, &chunks, pass))).await.map(drop)
     }
 
     async fn partition(&self, partition: String, chunks: &Semaphore, pass: &Pass) -> Result<()> {

@@ -20,7 +20,7 @@ fn task(endpoint: u64, payload_bytes: usize) -> Outgoing {
     let payload = serde_json::value::RawValue::from_string("1".repeat(payload_bytes)).ok();
     let content =
         payload.map(|payload| Arc::new(Content { event_type: "t".into(), payload, kept_until: Time::END }));
-    now(Message::Delivery(Task { route, event: EventId::MIN, carrier: 0, content }))
+    now(Message::Delivery(Task { route, event: EventId::MIN, carrier: 0, revision: None, content }))
 }
 
 #[tokio::test]

@@ -128,8 +128,12 @@ impl<'a> Changes<'a> {
         }
         for write in writes {
             match &write.change {
-                Change::Put(item, listings) if put(&mut self.update, item, listings)? => self.erased = true,
-                Change::Put(item, listings) => drop(put(&mut self.insert, item, listings)?),
+                Change::Put(item, listings) => {
+                    let replaces = matches!(write.expect, Expect::Revision(_));
+                    if replaces || !put(&mut self.insert, item, listings)? {
+                        self.erased |= put(&mut self.update, item, listings)?;
+                    }
+                }
                 Change::Delete(key) => {
                     let mut delete = self.connection.prepare_cached("DELETE FROM items WHERE key = ?1")?;
                     self.erased |= delete.execute([stored(key)])? > 0;

@@ -31,7 +31,10 @@ async fn publish_event(
     body: Body,
 ) -> Reply {
     let body = body::read(body, EVENT_BYTES).await?;
-    accepted(engine.publish(&access, json::parse(&body.bytes)?, key.as_deref()).await?)
+    let event = json::parse(&body.bytes)?;
+    // The event has its own copy of the payload, which keeps the body's room.
+    drop(body.bytes);
+    accepted(engine.publish(&access, event, key.as_deref()).await?)
 }
 
 /// Publish up to 100 events, each with a result of its own

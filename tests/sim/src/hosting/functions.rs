@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use hookspan_core::Engine;
 use hookspan_core::time::{MINUTE, SECOND, Time};
+use hookspan_core::{Engine, Share};
 use tokio::time::{sleep, timeout};
 
 use super::Deployment;
@@ -53,11 +53,14 @@ impl Deployment {
     }
 
     pub(super) async fn sweep_each_minute(self: Rc<Self>) {
+        let of = self.world.plan.sweeps.try_into().expect("a plan has a sweep");
         loop {
-            if !self.world.strikes(Fault::MissedSweep) {
+            for share in (0..self.world.plan.sweeps).filter(|_| !self.world.strikes(Fault::MissedSweep)) {
                 self.spawn(|deployment| async move {
                     deployment
-                        .invoke(Role::Sweep, async |engine, deadline| engine.sweep(deadline).await)
+                        .invoke(Role::Sweep, async |engine, deadline| {
+                            engine.sweep(Share { share, of }, deadline).await
+                        })
                         .await;
                 });
             }

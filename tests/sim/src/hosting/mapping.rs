@@ -116,7 +116,7 @@ impl Deployment {
 mod tests {
     use super::*;
     use crate::hosting::functions::timeout_seconds;
-    use crate::plan::{CONCURRENCY_10, CONCURRENCY_100, CONCURRENCY_1000};
+    use crate::plan::{CONCURRENCY_10, CONCURRENCY_100, CONCURRENCY_1000, SWEEPS_1000};
 
     const TEMPLATE: &str = include_str!("../../../../infra/template.yaml");
 
@@ -150,6 +150,7 @@ mod tests {
                 format!(r#""{name}": {{Deliveries: {deliveries}, Retries: {retries}, Intake: {intake}}}"#);
             assert!(TEMPLATE.contains(&caps), "{caps}");
         }
+        assert_eq!(TEMPLATE.matches(&format!(r#""of":{SWEEPS_1000}}}"#)).count(), SWEEPS_1000);
         assert_eq!(TEMPLATE.matches(&format!("maxReceiveCount: {MOST_RECEIVES}}}")).count(), 3);
     }
 }

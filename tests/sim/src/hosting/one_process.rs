@@ -77,7 +77,7 @@ impl Deployment {
     async fn sweep(&self, engine: &Engine) {
         loop {
             let began = engine.now();
-            if engine.sweep(began + SWEEP_FOR).await.is_ok_and(|swept| swept.finished) {
+            if engine.sweep(Default::default(), began + SWEEP_FOR).await.is_ok_and(|swept| swept.finished) {
                 self.world.table.lock().purge(began);
             }
             self.next_sweep(SECOND).await;

@@ -5,7 +5,7 @@ mod races;
 
 use std::rc::Rc;
 
-use hookspan_core::time::MINUTE;
+use hookspan_core::time::{HOUR, MINUTE};
 
 use crate::fault::Fault;
 use crate::hosting::Deployment;
@@ -13,6 +13,7 @@ use crate::ledger::Setup;
 use crate::plan::Plan;
 use crate::receiver::Behaviour;
 use crate::run::{Outcome, run_seed, simulate};
+use crate::scale::Flood;
 use crate::scenario::{self, Verdict, play};
 use crate::workload::Owner;
 
@@ -106,6 +107,16 @@ fn a_backlog_is_drained_at_a_rising_rate() {
 #[test]
 fn a_rate_limit_holds_across_functions() {
     holds(scenario::rate_limit(30, 30));
+}
+
+#[test]
+fn a_high_rate_limit_is_reached_and_not_passed() {
+    holds(Flood { events_a_second: 2000, seconds: 4, rate_limit: Some(1600), ..Flood::PLAIN }.play());
+}
+
+#[test]
+fn sweeps_side_by_side_leave_nothing_out() {
+    holds(Flood { events_a_second: 100, seconds: 4, projects: 3, ahead: Some(HOUR), ..Flood::PLAIN }.play());
 }
 
 #[test]

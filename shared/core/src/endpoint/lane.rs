@@ -1,0 +1,70 @@
+//! A high rate limit is kept as several lanes with a part of it each, since the functions that share one
+//! item can take only about a thousand slots a second from it.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::Endpoint;
+use super::pace::Cadence;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::id::Incarnation;
+use crate::ports::Key;
+use crate::store::{Record, keys};
+use crate::time::{HOUR, Time};
+
+/// The most requests a second in one lane. Few of its writers then meet.
+const LANE_RATE: f64 = 250.0;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Lane {
+    project: Incarnation,
+    endpoint: Incarnation,
+    number: u64,
+    next_slot: Cadence,
+}
+
+impl Record for Lane {
+    fn key(&self) -> Key {
+        keys::lane(self.project, self.endpoint, self.number)
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.next_slot.free_at() + HOUR)
+    }
+}
+
+impl Engine {
+    /// The endpoint's rate limit, if it is kept in lanes. The other paces are low enough for the pulse.
+    pub(super) fn rate_in_lanes(&self, endpoint: &Endpoint) -> Option<f64> {
+        let only_limited = !endpoint.condition.is_slow() && !endpoint.condition.ramping;
+        endpoint.rate_limit.filter(|rate| *rate > LANE_RATE && only_limited && !self.timing.one_process)
+    }
+
+    /// Takes up to `wanted` slots from `earliest` to `latest` in any one lane, and says when that is free.
+    pub(super) async fn take_from_lane(
+        &self,
+        endpoint: &Endpoint,
+        rate: f64,
+        wanted: usize,
+        (earliest, latest): (Time, Time),
+    ) -> Result<(VecDeque<Time>, Time)> {
+        let (route, lanes) = (&endpoint.route, (rate / LANE_RATE).ceil());
+        let mut lane = Lane {
+            project: route.project,
+            endpoint: route.endpoint,
+            number: self.random() % lanes as u64,
+            next_slot: Cadence::default(),
+        };
+        let (key, mut slots) = (lane.key(), VecDeque::new());
+        let take = |stored: Option<&Lane>| {
+            lane.next_slot = stored.map(|stored| stored.next_slot).unwrap_or_default();
+            let next = || lane.next_slot.take(earliest.max(self.now()), latest, Some(rate / lanes));
+            slots = std::iter::from_fn(next).take(wanted).collect();
+            (!slots.is_empty()).then(|| lane.clone())
+        };
+        self.store.update(&key, take).await?;
+        Ok((slots, lane.next_slot.free_at().max(earliest)))
+    }
+}
