@@ -49,14 +49,15 @@ pub async fn read(body: Body, limit: usize) -> Result<Received> {
         if size > hopeless {
             break;
         }
-        if size.max(announced.unwrap_or(0)) > limit {
+        let expected = size.max(announced.unwrap_or(0));
+        if expected > limit {
             continue;
         }
-        if size > SMALL && room.is_none() {
+        if expected > SMALL && room.is_none() {
             let wait = timeout(PATIENCE, LARGE_BODIES.acquire_many(announced.unwrap_or(limit) as u32)).await;
             room = wait.map_err(|_| Error::new(Code::Unavailable, "too many large requests at once"))?.ok();
             began = Instant::now();
-            bytes.reserve_exact(announced.unwrap_or(size) - bytes.len());
+            bytes.reserve_exact(expected - bytes.len());
         }
         bytes.extend_from_slice(&chunk);
     }

@@ -11,7 +11,8 @@ use crate::endpoint::Observed;
 use crate::message::CARRIED_PAYLOAD;
 use crate::time::Time;
 
-pub(crate) const ENDPOINT_PAYLOAD_BYTES: usize = 8 << 20;
+/// An endpoint that starts to hang must leave room for the others.
+pub(crate) const ENDPOINT_PAYLOAD_BYTES: usize = QUICK_PAYLOAD_BYTES / 3;
 
 /// Slow endpoints have a share of their own, so that they cannot use up the others'.
 const QUICK_PAYLOAD_BYTES: usize = 16 << 20;
