@@ -22,11 +22,13 @@ use std::num::NonZeroU64;
 use std::process::ExitCode;
 
 use clap::Parser;
-use hookspan_core::time::HOUR;
+use hookspan_core::time::{HOUR, SECOND};
 
 use crate::plan::Plan;
+use crate::receiver::Behaviour;
 use crate::run::{Outcome, run_seed};
 use crate::scale::Flood;
+use crate::world::START;
 
 /// Runs Hookspan's engine over a model of AWS that goes wrong, and checks its promises.
 #[derive(Parser)]
@@ -115,12 +117,17 @@ fn show(name: &str, verdict: scenario::Verdict) -> bool {
 
 fn scale(only: &str) -> bool {
     let many = Flood { projects: 1000, ..Flood::PLAIN };
+    let busy = Behaviour::BusyUntil(START + 3 * SECOND, SECOND);
     let floods = [
         ("1,000 projects", many),
         ("one project", Flood::PLAIN),
         ("one endpoint with rate_limit 15,000", Flood { rate_limit: Some(15_000), ..Flood::PLAIN }),
         ("one endpoint with rate_limit 8,000", Flood { rate_limit: Some(8000), ..Flood::PLAIN }),
         ("1,000 projects, each event an hour ahead", Flood { ahead: Some(HOUR), seconds: 120, ..many }),
+        (
+            "3,000 a second, refused for the first 3 s",
+            Flood { events_a_second: 3000, seconds: 60, receiver: busy, ..Flood::PLAIN },
+        ),
     ];
     let chosen = floods.into_iter().filter(|(name, _)| name.contains(only));
     chosen.filter(|(name, flood)| !show(name, flood.play())).count() == 0

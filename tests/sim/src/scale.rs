@@ -23,16 +23,22 @@ pub struct Flood {
     pub rate_limit: Option<u32>,
     /// How far ahead each event's `deliver_at` is.
     pub ahead: Option<Duration>,
+    pub receiver: Behaviour,
 }
 
 impl Flood {
-    pub const PLAIN: Self =
-        Self { events_a_second: 10_000, seconds: 30, projects: 1, rate_limit: None, ahead: None };
+    pub const PLAIN: Self = Self {
+        events_a_second: 10_000,
+        seconds: 30,
+        projects: 1,
+        rate_limit: None,
+        ahead: None,
+        receiver: Behaviour::Healthy,
+    };
 
     /// One publish a request, each with a key, and sent again until it is accepted.
     async fn publish(self, deployment: &Rc<Deployment>) {
-        let setup =
-            Setup { rate_limit: self.rate_limit.map(f64::from), ..Setup::new("only", Behaviour::Healthy) };
+        let setup = Setup { rate_limit: self.rate_limit.map(f64::from), ..Setup::new("only", self.receiver) };
         for number in 0..self.projects {
             deployment.add_tenant(&format!("project-{number}"), setup.clone()).await;
         }
@@ -70,7 +76,8 @@ impl Flood {
             );
             let limit = self.rate_limit.unwrap_or(u32::MAX);
             let keeps_pace = settled >= 0.9 * f64::from(self.events_a_second.min(limit));
-            let in_time = behind <= ON_TIME || limit < self.events_a_second;
+            let backlogged = limit < self.events_a_second || self.receiver != Behaviour::Healthy;
+            let in_time = behind <= ON_TIME || backlogged;
             let in_limit = highest as f64 <= f64::from(limit) * 1.1;
             (keeps_pace && in_time && in_limit && arrived.len() == published.len(), figures)
         })

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::budget::Room;
 use super::{Delivery, Mode, Queued, State, jitter};
-use crate::endpoint::{Endpoint, EndpointState, Observed, Slot};
+use crate::endpoint::{Endpoint, EndpointState, Observed, Patience, Slot};
 use crate::engine::Engine;
 use crate::error::{Code, Result};
 use crate::message::{Content, DeadReason, Message, Task};
@@ -140,8 +140,10 @@ impl Dispatch<'_> {
         };
         let observed = engine.observed(&endpoint.route);
         if !self.has_slot && self.is_paced(endpoint) {
-            if let Some(free_at) = Box::pin(self.wait_for_slot(project, endpoint, &observed)).await? {
-                return Box::pin(self.defer(free_at)).await;
+            match Box::pin(engine.take_slot(project, endpoint, &observed, self.patience())).await? {
+                Slot::At(slot) => Box::pin(tokio::time::sleep(slot.since(engine.now()))).await,
+                Slot::Full(free_at) => return Box::pin(self.defer(free_at)).await,
+                Slot::Crowded => return Box::pin(self.move_to_retries()).await.map(Some),
             }
             self.has_slot = true;
         }
@@ -232,20 +234,11 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Returns when the next slot is free, if that is too far off to wait for.
-    async fn wait_for_slot(
-        &self,
-        project: &Snapshot,
-        endpoint: &Endpoint,
-        observed: &Observed,
-    ) -> Result<Option<Time>> {
-        let patience = if self.mode() == Mode::Normal { NEW_PATIENCE } else { RELEASED_PATIENCE };
-        match self.engine.take_slot(project, endpoint, observed, patience).await? {
-            Slot::At(slot) => {
-                tokio::time::sleep(slot.since(self.engine.now())).await;
-                Ok(None)
-            }
-            Slot::Full(free_at) => Ok(Some(free_at)),
+    fn patience(&self) -> Patience {
+        Patience {
+            wait: if self.mode() == Mode::Normal { NEW_PATIENCE } else { RELEASED_PATIENCE },
+            // The retries queue gathers large batches, and one write takes the slots for a whole batch.
+            gives_way: self.queue == WorkQueue::Deliveries && !self.has_claim,
         }
     }
 

@@ -1,12 +1,12 @@
-//! A high rate limit is kept as several lanes with a part of it each, since the functions that share one
-//! item can take only about a thousand slots a second from it.
+//! A high rate limit is kept as several lanes with a part of it each, since one item takes only about a
+//! hundred conditional writes a second.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
 use super::Endpoint;
-use super::pace::Cadence;
+use super::pace::{Cadence, Patience};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::id::Incarnation;
@@ -14,7 +14,7 @@ use crate::ports::Key;
 use crate::store::{Record, keys};
 use crate::time::{HOUR, Time};
 
-/// The most requests a second in one lane. Few of its writers then meet.
+/// The most requests a second in one lane.
 const LANE_RATE: f64 = 250.0;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,7 +48,8 @@ impl Engine {
         endpoint: &Endpoint,
         rate: f64,
         wanted: usize,
-        (earliest, latest): (Time, Time),
+        earliest: Time,
+        patience: Patience,
     ) -> Result<(VecDeque<Time>, Time)> {
         let (route, lanes) = (&endpoint.route, (rate / LANE_RATE).ceil());
         let mut lane = Lane {
@@ -57,14 +58,14 @@ impl Engine {
             number: self.random() % lanes as u64,
             next_slot: Cadence::default(),
         };
-        let (key, mut slots) = (lane.key(), VecDeque::new());
+        let (key, mut slots, latest) = (lane.key(), VecDeque::new(), self.now() + patience.wait);
         let take = |stored: Option<&Lane>| {
             lane.next_slot = stored.map(|stored| stored.next_slot).unwrap_or_default();
             let next = || lane.next_slot.take(earliest.max(self.now()), latest, Some(rate / lanes));
             slots = std::iter::from_fn(next).take(wanted).collect();
             (!slots.is_empty()).then(|| lane.clone())
         };
-        self.store.update(&key, take).await?;
+        self.store.update_within(patience.tries(), &key, self.store.get(&key).await?, take).await?;
         Ok((slots, lane.next_slot.free_at().max(earliest)))
     }
 }

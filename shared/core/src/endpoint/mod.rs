@@ -31,7 +31,7 @@ pub use health::Health;
 pub(crate) use health::{Condition, SLOW};
 pub(crate) use manage::default_id;
 pub(crate) use observed::Observed;
-pub(crate) use pace::Slot;
+pub(crate) use pace::{Patience, Slot};
 pub use view::{EndpointQuery, EndpointView};
 
 use crate::Scheme;

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::circuit::Pulse;
 use super::{ENDPOINT_REQUESTS, Endpoint, Observed, PROJECT_REQUESTS, SLOW};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::project::Snapshot;
-use crate::store::{Stored, keys};
+use crate::store::{Stored, TRIES, keys};
 use crate::time::Time;
 
 /// A recovering endpoint starts at this many requests a second, and each request adds `RAMP_STEP`,
@@ -31,6 +31,23 @@ pub(crate) enum Slot {
     At(Time),
     /// The pace allows no request before this time, which is later than the caller would wait.
     Full(Time),
+    /// Too many processes are asking, and the caller gives way.
+    Crowded,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// For the slot's time to come.
+    pub wait: Duration,
+    /// The caller has somewhere to go if other processes are in the way.
+    pub gives_way: bool,
+}
+
+impl Patience {
+    /// The first may fail only because what was read is old.
+    pub(super) fn tries(self) -> u32 {
+        if self.gives_way { 2 } else { TRIES }
+    }
 }
 
 /// When the next request may start, in microseconds.
@@ -57,6 +74,7 @@ pub(crate) struct Reserved {
     slots: VecDeque<Time>,
     pulse: Option<Stored<Pulse>>,
     read_at: Time,
+    crowded_at: Time,
 }
 
 impl Pulse {
@@ -121,7 +139,7 @@ impl Engine {
         project: &Snapshot,
         endpoint: &Endpoint,
         observed: &Observed,
-        patience: Duration,
+        patience: Patience,
     ) -> Result<Slot> {
         observed.asking.fetch_add(1, Relaxed);
         let _asking = Asking(&observed.asking);
@@ -131,9 +149,18 @@ impl Engine {
         reserved.slots.retain(|slot| *slot + STALE >= now);
         let free_at = match reserved.slots.front() {
             Some(slot) => *slot,
-            None => self.reserve_slots(project, endpoint, &observed.asking, &mut reserved, patience).await?,
+            None if patience.gives_way && now.since(reserved.crowded_at) < STALE => return Ok(Slot::Crowded),
+            None => {
+                match self.reserve_slots(project, endpoint, &observed.asking, &mut reserved, patience).await {
+                    Err(error) if patience.gives_way && error.code == Code::Unavailable => {
+                        reserved.crowded_at = self.now();
+                        return Ok(Slot::Crowded);
+                    }
+                    free_at => free_at?,
+                }
+            }
         };
-        let slot = reserved.slots.pop_front_if(|slot| *slot <= self.now() + patience);
+        let slot = reserved.slots.pop_front_if(|slot| *slot <= self.now() + patience.wait);
         Ok(slot.map_or(Slot::Full(free_at), Slot::At))
     }
 
@@ -144,7 +171,7 @@ impl Engine {
         endpoint: &Endpoint,
         asking: &AtomicUsize,
         reserved: &mut Reserved,
-        patience: Duration,
+        patience: Patience,
     ) -> Result<Time> {
         let (route, key, now) = (&endpoint.route, keys::pulse(&endpoint.route), self.now());
         if now.since(reserved.read_at) > STALE {
@@ -153,8 +180,8 @@ impl Engine {
         let free_at = |reserved: &Reserved| reserved.pulse.as_deref().map_or(now, Pulse::free_at);
         if let Some(rate) = self.rate_in_lanes(endpoint) {
             // The pulse may have given out slots before the lanes took over.
-            let between = (free_at(reserved), now + patience);
-            let (slots, free_at) = self.take_from_lane(endpoint, rate, asking.load(Relaxed), between).await?;
+            let (wanted, earliest) = (asking.load(Relaxed), free_at(reserved));
+            let (slots, free_at) = self.take_from_lane(endpoint, rate, wanted, earliest, patience).await?;
             reserved.slots = slots;
             return Ok(free_at);
         }
@@ -163,10 +190,11 @@ impl Engine {
             let now = self.now();
             Pulse::edited(pulse, route, now, |pulse| {
                 let rate = |pulse: &Pulse| self.rate(project, endpoint, Some(pulse));
-                slots = pulse.reserve(asking.load(Relaxed), now, now + patience, rate);
+                slots = pulse.reserve(asking.load(Relaxed), now, now + patience.wait, rate);
             })
         };
-        reserved.pulse = self.store.update_from(&key, reserved.pulse.clone(), reserve).await?;
+        reserved.pulse =
+            self.store.update_within(patience.tries(), &key, reserved.pulse.clone(), reserve).await?;
         reserved.slots = slots;
         Ok(free_at(reserved))
     }

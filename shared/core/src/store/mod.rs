@@ -199,10 +199,21 @@ impl Store {
     pub async fn update_from<T: Record>(
         &self,
         key: &Key,
+        known: Option<Stored<T>>,
+        edit: impl FnMut(Option<&T>) -> Option<T>,
+    ) -> Result<Option<Stored<T>>> {
+        self.update_within(TRIES, key, known, edit).await
+    }
+
+    /// Like `update_from`, but gives up after so many writes.
+    pub async fn update_within<T: Record>(
+        &self,
+        most: u32,
+        key: &Key,
         mut known: Option<Stored<T>>,
         mut edit: impl FnMut(Option<&T>) -> Option<T>,
     ) -> Result<Option<Stored<T>>> {
-        for tries in 0..TRIES {
+        for tries in 0..most {
             let Some(next) = edit(known.as_deref()) else { return Ok(known) };
             match self.put(next, as_read(known.as_ref())).await? {
                 Put::Done(stored) => return Ok(Some(stored)),

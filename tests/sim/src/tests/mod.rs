@@ -111,7 +111,12 @@ fn a_rate_limit_holds_across_functions() {
 
 #[test]
 fn a_high_rate_limit_is_reached_and_not_passed() {
-    holds(Flood { events_a_second: 2000, seconds: 4, rate_limit: Some(1600), ..Flood::PLAIN }.play());
+    holds(Flood { events_a_second: 2000, seconds: 6, rate_limit: Some(1600), ..Flood::PLAIN }.play());
+}
+
+#[test]
+fn functions_with_one_message_each_do_not_crowd_each_other_out_of_a_rate_limit() {
+    holds(Flood { events_a_second: 200, seconds: 10, rate_limit: Some(250), ..Flood::PLAIN }.play());
 }
 
 #[test]
