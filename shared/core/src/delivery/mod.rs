@@ -65,8 +65,8 @@ pub(crate) struct Delivery {
     /// From `deliver_at` or `Retry-After`.
     pub not_before: Option<Time>,
     pub held_since: Option<Time>,
-    /// The last job that replayed it, so that a job which crashed does not replay it again.
-    pub replayed_by: Option<Incarnation>,
+    /// The last jobs that replayed it, so that one which repeats a step does not replay it again.
+    pub replayed_by: Vec<Incarnation>,
     pub erased: bool,
 }
 

@@ -47,7 +47,7 @@ struct Body<'a> {
     #[serde(default, skip_serializing_if = "is_default")]
     held_since: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
-    replayed_by: Option<Incarnation>,
+    replayed_by: Vec<Incarnation>,
     #[serde(default, skip_serializing_if = "is_default")]
     erased: bool,
 }
@@ -67,7 +67,7 @@ impl Serialize for Delivery {
             deliver_at: self.deliver_at,
             not_before: self.not_before,
             held_since: self.held_since,
-            replayed_by: self.replayed_by,
+            replayed_by: self.replayed_by.clone(),
             erased: self.erased,
         };
         body.serialize(serializer)
@@ -155,7 +155,7 @@ mod tests {
             deliver_at: Some(Time(4)),
             not_before: Some(Time(5)),
             held_since: Some(Time(6)),
-            replayed_by: Some(Incarnation(7)),
+            replayed_by: vec![Incarnation(7), Incarnation(8)],
             erased: true,
             ..attempted("ep_chosen".into(), 70)
         };

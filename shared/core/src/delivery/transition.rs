@@ -7,11 +7,14 @@ use super::{Delivery, Mode, Queued, State};
 use crate::endpoint::LONGEST_PROBE_WAIT;
 use crate::engine::Engine;
 use crate::event::{Entry, Event, Target};
-use crate::id::EventId;
+use crate::id::{EventId, Incarnation};
 use crate::message::{DeadReason, Route};
 use crate::ports::MAX_DELAY;
 use crate::project::Snapshot;
 use crate::time::Time;
+
+/// Far more than can each replay a delivery to its end while another job waits to repeat a step.
+const KEPT_JOBS: usize = 32;
 
 impl Delivery {
     /// How a delivery with no row stands: the publisher's message is on its way.
@@ -39,7 +42,7 @@ impl Delivery {
             deliver_at: None,
             not_before: None,
             held_since: None,
-            replayed_by: None,
+            replayed_by: Vec::new(),
             erased: false,
         }
     }
@@ -52,6 +55,12 @@ impl Delivery {
         self.erased = true;
         self.attempts.iter_mut().for_each(|attempt| attempt.response = None);
         if self.is_owed() { self.cancelled() } else { self }
+    }
+
+    pub fn by_job(mut self, job: Incarnation) -> Self {
+        self.replayed_by.insert(0, job);
+        self.replayed_by.truncate(KEPT_JOBS);
+        self
     }
 
     /// With its schedule started anew. The caller gives it a state.

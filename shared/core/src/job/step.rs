@@ -79,7 +79,7 @@ impl Job {
         let rest = ids.split_off(room.min(ids.len())).first().map(|id| id.event);
         let rows = engine.try_each(ids.iter().map(|id| engine.delivery_row(project, *id))).await?;
         let wanted = |row: &Delivery| {
-            (matches!(row.state, State::Dead { .. }) || row.replayed_by == Some(self.number))
+            (matches!(row.state, State::Dead { .. }) || row.replayed_by.contains(&self.number))
                 && !row.erased
                 && engine.is_row_retained(row)
         };
@@ -124,7 +124,9 @@ impl Job {
         }
         let all = self.view.include == Include::All;
         if let Some(row) = entry.row(own) {
-            return Ok(((all && !row.is_owed()) || row.replayed_by == Some(self.number)).then(|| row.clone()));
+            return Ok(
+                ((all && !row.is_owed()) || row.replayed_by.contains(&self.number)).then(|| row.clone())
+            );
         }
         // One that the event lists, and that has no row, is on its way already.
         if event.facts.targets.iter().any(|target| target.endpoint == own)
@@ -145,14 +147,14 @@ impl Job {
     async fn replay(&self, engine: &Engine, project: &Snapshot, known: Delivery) -> Result<bool> {
         let mut ours = false;
         let replay = |row: Option<&Delivery>| {
-            ours = row.is_some_and(|row| row.replayed_by == Some(self.number));
+            ours = row.is_some_and(|row| row.replayed_by.contains(&self.number));
             let row = match row {
                 None => known.clone(),
                 Some(row) if ours || row.is_owed() || row.erased || row.state != known.state => return None,
                 Some(row) => row.clone().anew(),
             };
             ours = true;
-            Some(engine.held(Delivery { replayed_by: Some(self.number), ..row }))
+            Some(engine.held(row.by_job(self.number)))
         };
         engine.edit_delivery(engine.delivery_row(project, known.id()).await?, replay).await?;
         Ok(ours)

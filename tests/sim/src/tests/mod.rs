@@ -19,8 +19,9 @@ use crate::workload::Owner;
 
 const SEEDS: u64 = 25;
 
-/// Here a drain of a disabled endpoint killed a delivery that came after the endpoint was active again.
-const ONCE_FAILED: [u64; 1] = [9644];
+/// In the first, a drain of a disabled endpoint killed a delivery that came after the endpoint was active again.
+/// In the second, a job that repeated a step replayed a delivery again, because another job had come between.
+const ONCE_FAILED: [u64; 2] = [9644, 8095];
 
 #[track_caller]
 fn holds(verdict: Verdict) {
