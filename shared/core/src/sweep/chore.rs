@@ -44,6 +44,10 @@ pub(crate) trait Chore: Record {
         None
     }
 
+    fn is_due(&self, by: Time) -> bool {
+        self.due().is_some_and(|due| due <= by)
+    }
+
     fn due_listing(&self) -> Vec<Listing> {
         self.due().map(|due| keys::due(&self.key(), due)).into_iter().collect()
     }
@@ -85,16 +89,25 @@ impl Engine {
 
     async fn run<C: Chore>(&self, item: &Item, call: Call) -> Result<()> {
         let mut chore = Stored::<C>::read(item)?;
-        let is_due = |chore: &C, by: Time| chore.due().is_some_and(|due| due <= by);
         // The index lags, so the sweep may be shown what is no longer due.
-        if call.hops.is_none() && !is_due(&chore, call.due_by) {
+        if call.hops.is_none() && !chore.is_due(call.due_by) {
             return Ok(());
         }
+        let stepped = self.step_while_due(&mut chore, call).await;
+        // If a step failed, the wake that led here comes back, but it is void once an earlier step was stored.
+        if *stepped.as_ref().unwrap_or(&(chore.revision != item.revision)) {
+            self.wake(&chore, call.hops.map_or(0, |hops| hops + 1)).await;
+        }
+        stepped.map(drop)
+    }
+
+    /// Keeps `chore` as it is stored. Says whether it is still this caller's to wake.
+    async fn step_while_due<C: Chore>(&self, chore: &mut Stored<C>, call: Call) -> Result<bool> {
         let stop = if C::SWEEP_ONLY { call.deadline } else { call.deadline.min(self.now() + TURN) };
         let mut due_by = call.due_by;
-        while is_due(&chore, due_by) && self.now() < stop {
+        while chore.is_due(due_by) && self.now() < stop {
             let Step::Next(next) = chore.value.clone().step(self).await? else {
-                return self.store.delete(item.key.clone(), chore.unchanged()).await;
+                return self.store.delete(chore.key(), chore.unchanged()).await.map(|()| false);
             };
             let stored = match self.store.put(next.clone(), chore.unchanged()).await? {
                 Put::Done(stored) => Some(stored),
@@ -105,14 +118,13 @@ impl Engine {
                         merged = next.is_some();
                         next
                     };
-                    self.store.update_from(&item.key, current, merge).await?.filter(|_| merged)
+                    self.store.update_from(&chore.key(), current, merge).await?.filter(|_| merged)
                 }
             };
-            let Some(stored) = stored else { return Ok(()) };
-            (chore, due_by) = (stored, self.now());
+            let Some(stored) = stored else { return Ok(false) };
+            (*chore, due_by) = (stored, self.now());
         }
-        self.wake(&chore, call.hops.map_or(0, |hops| hops + 1)).await;
-        Ok(())
+        Ok(true)
     }
 
     /// Has the chore run when it is due, if the next sweep would be late for that.

@@ -111,6 +111,11 @@ fn a_rate_limit_holds_across_functions() {
 }
 
 #[test]
+fn a_drain_goes_on_after_a_step_that_was_throttled() {
+    holds(scenario::rate_limit(200, 30));
+}
+
+#[test]
 fn a_high_rate_limit_is_reached_and_not_passed() {
     holds(Flood { events_a_second: 2000, seconds: 6, rate_limit: Some(1600), ..Flood::PLAIN }.play());
 }
