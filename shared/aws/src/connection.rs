@@ -16,8 +16,13 @@ use aws_smithy_runtime_api::client::http::{
 };
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
+use aws_smithy_runtime_api::http::HttpError;
 use aws_smithy_types::body::SdkBody;
 use aws_types::SdkConfig;
+use http_body_util::BodyExt;
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::sync::Semaphore;
 
 use crate::error::StartError;
@@ -91,38 +96,32 @@ pub(crate) fn required(lookup: Lookup<'_>, name: &'static str) -> Result<String,
 /// Carries the SDK's requests on the HTTP stack that deliveries use, so a function holds only one.
 #[derive(Clone, Debug)]
 struct Connector {
-    client: reqwest::Client,
+    client: legacy::Client<HttpsConnector<legacy::connect::HttpConnector>, SdkBody>,
     open: Arc<Semaphore>,
 }
 
 impl Connector {
     fn new() -> Result<Self, StartError> {
-        let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(hookspan_sender::tls_config(None).map_err(StartError::client)?)
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
+        let mut tcp = legacy::connect::HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let tls = hookspan_sender::tls_config(None).map_err(StartError::client)?;
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(50))
-            .build()
-            .map_err(StartError::client)?;
+            .build((tcp, tls).into());
         Ok(Self { client, open: Arc::new(Semaphore::new(OPEN_REQUESTS)) })
     }
 
     async fn exchange(self, request: HttpRequest) -> Result<HttpResponse, ConnectorError> {
-        let unusable = |error: lambda_runtime::Error| ConnectorError::other(error, None);
-        let broken = |error: reqwest::Error| ConnectorError::io(error.without_url().into());
-
-        // These services take whole JSON bodies, never streams.
-        let request = request.try_into_http1x().map_err(|error| unusable(error.into()))?;
-        let request = request.map(|body| body.bytes().unwrap_or_default().to_vec());
-        let request = request.try_into().map_err(|error: reqwest::Error| unusable(error.into()))?;
-
+        let unusable = |error: HttpError| ConnectorError::other(error.into(), None);
+        let request = request.try_into_http1x().map_err(unusable)?;
         let _open = self.open.acquire().await;
-        let mut reply = self.client.execute(request).await.map_err(broken)?;
-        let (status, headers) = (reply.status(), std::mem::take(reply.headers_mut()));
-        let mut response = http::Response::new(SdkBody::from(reply.bytes().await.map_err(broken)?));
-        *response.status_mut() = status;
-        *response.headers_mut() = headers;
-        HttpResponse::try_from(response).map_err(|error| unusable(error.into()))
+        let reply = self.client.request(request).await.map_err(|error| ConnectorError::io(error.into()))?;
+        // These services answer with whole JSON bodies, never streams.
+        let (head, body) = reply.into_parts();
+        let body = body.collect().await.map_err(|error| ConnectorError::io(error.into()))?.to_bytes();
+        HttpResponse::try_from(http::Response::from_parts(head, SdkBody::from(body))).map_err(unusable)
     }
 }
 

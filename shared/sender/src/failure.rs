@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use hookspan_core::ports::Reply;
+use hyper_util::client::legacy;
 use rustls::CertificateError;
 use rustls::pki_types::InvalidDnsNameError;
 
@@ -87,6 +88,7 @@ impl Failure {
             ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => Some(Self::Unreachable),
             ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => Some(Self::Reset),
             ErrorKind::BrokenPipe | ErrorKind::UnexpectedEof | ErrorKind::NotConnected => Some(Self::Closed),
+            ErrorKind::TimedOut if connecting => Some(Self::ConnectTimeout),
             // Once connected, part of the request may have left, and that is an attempt.
             _ => Self::shortage(error).filter(|_| connecting),
         }
@@ -114,15 +116,11 @@ impl Failure {
     }
 }
 
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
+impl From<legacy::Error> for Failure {
+    fn from(error: legacy::Error) -> Self {
         let connecting = error.is_connect();
         let known = causes(&error).filter_map(|cause| Self::of_cause(cause, connecting)).last();
-        known.unwrap_or(match (connecting, error.is_timeout()) {
-            (true, true) => Self::ConnectTimeout,
-            (true, false) => Self::Connect,
-            (false, _) => Self::Other,
-        })
+        known.unwrap_or(if connecting { Self::Connect } else { Self::Other })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Hookspan's outbound HTTP client and address guard.
 
+mod connect;
 mod dns;
 mod failure;
 mod guard;
@@ -19,6 +20,7 @@ use hookspan_core::settings::Settings;
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
+use crate::connect::Connector;
 use crate::dns::Dns;
 use crate::failure::Failure;
 use crate::guard::{Guard, Refusal, Transport};
@@ -37,8 +39,6 @@ pub enum SetupError {
     Tls(#[from] rustls::Error),
     #[error("cannot set up DNS: {0}")]
     Dns(#[from] hickory_resolver::net::NetError),
-    #[error("cannot set up the HTTP client: {0}")]
-    Client(#[from] reqwest::Error),
 }
 
 /// Sends deliveries, to the addresses that the guard admits and no others.
@@ -59,14 +59,11 @@ impl HttpSender {
         // DNS gives up before the connect does, so that the error can name the stage.
         let dns = Dns::new(dns, settings.delivery_timeout * 8 / 10)?;
         let guard = Arc::new(Guard::new(settings.allow_networks.clone(), dns));
-        let tls = tls_config(settings.extra_roots.as_deref())?;
-        let pool = |transport| Pool::new(guard.resolver(transport), &tls, settings.delivery_timeout);
-        Ok(Self {
-            https: pool(Transport::Https)?,
-            http: pool(Transport::Http)?,
-            guard,
-            idle: Idle::default(),
-        })
+        let tls = Arc::new(tls_config(settings.extra_roots.as_deref())?);
+        let pool = |transport| {
+            Pool::new(&Connector::new(guard.resolver(transport), tls.clone(), settings.delivery_timeout))
+        };
+        Ok(Self { https: pool(Transport::Https), http: pool(Transport::Http), guard, idle: Idle::default() })
     }
 
     async fn post(&self, request: &Request) -> Result<Reply, Failure> {

@@ -1,21 +1,29 @@
 //! Connections to receivers: reused while they are warm, and replaced at no cost if they have died.
+//!
+//! The client knows nothing of proxies or redirects, either of which would take a request past the guard.
 
 use std::cell::Cell;
 use std::pin::pin;
-use std::time::Duration;
 
 use hookspan_core::ports::Request;
-use reqwest::{Client, Method, Response};
-use tower::util::MapResultLayer;
+use http::header::{ACCEPT, USER_AGENT};
+use http::{HeaderValue, Method};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tower::util::MapResult;
 
+use crate::connect::{Connector, Opened};
 use crate::failure::Failure;
-use crate::guard::GuardedResolver;
 use crate::idle;
 
-const USER_AGENT: &str = concat!("Hookspan/", env!("CARGO_PKG_VERSION"));
+const HOOKSPAN: &str = concat!("Hookspan/", env!("CARGO_PKG_VERSION"));
+
+type Client = hyper_util::client::legacy::Client<MapResult<Connector, fn(Opened) -> Opened>, Full<Bytes>>;
+pub(crate) type Response = http::Response<Incoming>;
 
 tokio::task_local! {
-    /// Whether the request being polled opened a connection of its own, which reqwest does not report.
+    /// Whether the request being polled opened a connection of its own, which the client does not report.
     static OPENED: Cell<bool>;
 }
 
@@ -26,36 +34,17 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(
-        resolver: GuardedResolver,
-        tls: &rustls::ClientConfig,
-        timeout: Duration,
-    ) -> reqwest::Result<Self> {
-        let client = |most_idle| {
-            let builder = Client::builder()
-                .dns_resolver(resolver.clone())
-                // A proxy or a redirect would take the request past the guard.
-                .no_proxy()
-                .redirect(reqwest::redirect::Policy::none())
-                .retry(reqwest::retry::never())
-                .tls_backend_preconfigured(tls.clone())
-                .user_agent(USER_AGENT)
-                .http1_only()
+    pub(crate) fn new(connector: &Connector) -> Self {
+        let client = |most_idle| -> Client {
+            hyper_util::client::legacy::Builder::new(TokioExecutor::new())
                 // A sloppy header is no reason to send a delivery again.
                 .http1_ignore_invalid_headers_in_responses(true)
-                // Sooner than the attempt, so that the error can name the stage. This also ends a connect
-                // that goes on in the background after its request took another connection.
-                .connect_timeout(timeout * 9 / 10)
-                .connector_layer(MapResultLayer::new(note_opened))
+                .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(idle::TIMEOUT)
-                .pool_max_idle_per_host(most_idle);
-            // The client flushes a body before it closes, even once the request has been given up, so a
-            // receiver that never reads could keep the socket and the payload for good.
-            #[cfg(target_os = "linux")]
-            let builder = builder.tcp_user_timeout(timeout);
-            builder.build()
+                .pool_max_idle_per_host(most_idle)
+                .build(MapResult::new(connector.clone(), note_opened as _))
         };
-        Ok(Self { reusing: client(idle::MOST)?, fresh: client(0)? })
+        Self { reusing: client(idle::MOST), fresh: client(0) }
     }
 
     /// Gives the response once its head has arrived.
@@ -73,15 +62,20 @@ impl Pool {
     }
 }
 
-fn note_opened<Outcome>(outcome: Outcome) -> Outcome {
+fn note_opened(outcome: Opened) -> Opened {
     // A connect that ends in the background belongs to no request.
     let _ = OPENED.try_with(|opened| opened.set(true));
     outcome
 }
 
 async fn post(client: &Client, request: &Request) -> Result<Response, Failure> {
-    let mut post = reqwest::Request::new(Method::POST, request.url.clone());
+    let mut post = http::Request::new(Full::new(request.body.clone()));
+    *post.method_mut() = Method::POST;
+    *post.uri_mut() = request.url.as_str().parse().map_err(|_| Failure::Other)?;
     *post.headers_mut() = request.headers.clone();
-    *post.body_mut() = Some(request.body.clone().into());
-    Ok(client.execute(post).await?)
+    // Some firewalls refuse a request that lacks either.
+    for (name, value) in [(USER_AGENT, HOOKSPAN), (ACCEPT, "*/*")] {
+        post.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    Ok(client.request(post).await?)
 }

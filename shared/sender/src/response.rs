@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use hookspan_core::ports::{RESPONSE_KEPT, RESPONSE_READ, Reply};
 use http::header::RETRY_AFTER;
-use reqwest::Response;
+use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
+
+use crate::pool::Response;
 
 /// A success's body is read only so that its connection can be used again.
 const SUCCESS_WAIT: Duration = Duration::from_millis(100);
@@ -24,8 +26,9 @@ pub(crate) async fn read(mut response: Response, deadline: Instant) -> Reply {
     let (mut kept, mut read) = (Vec::new(), 0);
     let reading = async {
         while read <= RESPONSE_READ
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Some(Ok(frame)) = response.frame().await
         {
+            let chunk = frame.into_data().unwrap_or_default();
             read += chunk.len();
             kept.extend_from_slice(&chunk[..chunk.len().min(keep - kept.len())]);
         }

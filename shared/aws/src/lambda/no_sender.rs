@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use hookspan_core::ports::{Reply, Request, Sender};
-use reqwest::Url;
+use url::Url;
 
 const REFUSAL: &str = "this function makes no requests to receivers";
 

@@ -5,10 +5,16 @@ use hookspan_core::ports::{Verdict, WorkQueue};
 
 use super::queue::{column, failing, wake};
 use super::*;
+use crate::connection::Lookup;
+use crate::error::StartError;
 use crate::lambda::{Function, NoSender, SqsEvent, SqsReply};
 
+fn read(lookup: Lookup<'_>) -> Result<Function, StartError> {
+    Function::read(lookup, |_| Ok(Arc::new(NoSender)))
+}
+
 fn function(aws: &Aws) -> Function {
-    Function::read(&|name| aws.variable(name), |_| Ok(Arc::new(NoSender))).unwrap()
+    read(&|name| aws.variable(name)).unwrap()
 }
 
 /// The messages' ids are `m0`, `m1` and so on.
@@ -93,9 +99,6 @@ async fn a_bad_setting_is_named() {
         [("HOOKSPAN_SECRET_STORAGE", "kms"), ("HOOKSPAN_RETENTION", "30"), ("HOOKSPAN_TABLE", "")]
     {
         let lookup = |asked: &str| if asked == name { Some(value.into()) } else { aws.variable(asked) };
-        assert!(
-            Function::read(&lookup, |_| Ok(Arc::new(NoSender)))
-                .is_err_and(|error| error.to_string().starts_with(name))
-        );
+        assert!(read(&lookup).is_err_and(|error| error.to_string().starts_with(name)));
     }
 }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use hookspan_core::ports::{RESPONSE_KEPT, Reply, Request, Sender};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::receiver::{OK, Receiver, read_request, stay_silent};
 use super::{AMPLE, BRIEF, Rig, answered, assert_failed, eventually, request};
+use crate::idle;
 
 const DRIP: Duration = Duration::from_millis(20);
+const NEVER: Duration = Duration::MAX;
 const FLOOD: Duration = Duration::ZERO;
 
 async fn reply_of(receiver: Receiver, timeout: Duration) -> Reply {
@@ -104,20 +106,22 @@ async fn only_the_start_of_a_failure_is_kept() {
     );
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
-async fn one_that_never_reads_does_not_keep_the_payload() {
-    for response in ["", OK] {
+async fn one_that_reads_slowly_or_never_does_not_keep_the_payload() {
+    for (response, pause) in [("", DRIP), (OK, DRIP), ("", NEVER), (OK, NEVER)] {
         let receiver = Receiver::start(move |mut stream| async move {
             stream.readable().await?;
             stream.write_all(response.as_bytes()).await?;
-            std::future::pending().await
+            loop {
+                tokio::time::sleep(pause).await;
+                stream.read_exact(&mut [0; 32 << 10]).await?;
+            }
         })
         .await;
         let rig = Rig::with(|settings| settings.delivery_timeout = 2 * BRIEF).await;
-        // More than the kernel's buffers hold on loopback.
+        // More than the kernel's buffers hold on loopback, and than is read while this test waits.
         let request =
-            Request { body: vec![b' '; 16 << 20].into(), timeout: 2 * BRIEF, ..request(&receiver.url()) };
+            Request { body: vec![b' '; 64 << 20].into(), timeout: 2 * BRIEF, ..request(&receiver.url()) };
         let payload = request.body.clone();
 
         match rig.sender.send(request).await {
@@ -126,4 +130,27 @@ async fn one_that_never_reads_does_not_keep_the_payload() {
         }
         eventually(|| payload.is_unique()).await;
     }
+}
+
+#[tokio::test]
+async fn the_time_for_a_request_to_leave_starts_anew_with_each() {
+    let receiver = Receiver::start(|mut stream| async move {
+        loop {
+            stream.readable().await?;
+            // Long enough for the sender to find its buffers full.
+            tokio::time::sleep(DRIP).await;
+            read_request(&mut stream).await?;
+            stream.write_all(OK.as_bytes()).await?;
+        }
+    })
+    .await;
+    let limit = idle::TIMEOUT / 2;
+    let rig = Rig::with(|settings| settings.delivery_timeout = limit).await;
+    let large =
+        || Request { body: [&vec![b' '; 16 << 20][..], b"}"].concat().into(), ..request(&receiver.url()) };
+
+    assert_eq!(rig.sender.send(large()).await, answered(200, ""));
+    tokio::time::sleep(limit).await;
+    assert_eq!(rig.sender.send(large()).await, answered(200, ""));
+    assert_eq!(receiver.opened(), 1);
 }
