@@ -107,11 +107,13 @@ impl Engine {
         if project.shards >= MOST_SHARDS {
             return Ok(());
         }
-        let recent = EventId::first_at(self.now() - 2 * SECOND);
+        // What was written before every publisher knew of the last spread says nothing of the load now.
+        let recent = EventId::first_at((self.now() - 2 * SECOND).max(project.spread_at + self.timing.lease));
         let recent = range(keys::log(project.incarnation, shard)).between(recent.bare(), keys::LAST);
         if self.store.table.range(&recent.first_page(BUSY_SHARD)).await?.more {
             self.change_project(project, |current, change| {
                 change.project.shards = (project.shards * 4).min(MOST_SHARDS);
+                change.project.spread_at = self.now();
                 Ok((current.shards == project.shards).then_some(()))
             })
             .await?;

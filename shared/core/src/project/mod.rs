@@ -20,6 +20,7 @@ use crate::endpoint::Endpoint;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::id::Incarnation;
+use crate::json::is_default;
 use crate::message::{Route, Task};
 use crate::ports::{Expect, Index, Key, Listing};
 use crate::store::{Put, Record, Stored, keys, range};
@@ -42,6 +43,8 @@ pub(crate) struct Project {
     pub created_at: Time,
     /// How many partitions its log is spread over. It only grows.
     pub shards: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spread_at: Time,
     /// Deliveries of events up to this time have rows that a first attempt must read.
     pub claim_until: Time,
     pub portal_epoch: u32,
@@ -182,6 +185,7 @@ impl Engine {
             max_endpoints: None,
             created_at: self.now(),
             shards: 1,
+            spread_at: Time::default(),
             claim_until: Time::default(),
             portal_epoch: 0,
         }
