@@ -124,13 +124,22 @@ fn scale(only: &str) -> bool {
         ("one endpoint with rate_limit 15,000", Flood { rate_limit: Some(15_000), ..Flood::PLAIN }),
         ("one endpoint with rate_limit 8,000", Flood { rate_limit: Some(8000), ..Flood::PLAIN }),
         ("1,000 projects, each event an hour ahead", Flood { ahead: Some(HOUR), seconds: 120, ..many }),
-        (
-            "3,000 a second, refused for the first 3 s",
-            Flood { events_a_second: 3000, seconds: 60, receiver: busy, ..Flood::PLAIN },
-        ),
+        ("one endpoint that refuses the first 3 s", Flood { seconds: 90, receiver: busy, ..Flood::PLAIN }),
     ];
-    let chosen = floods.into_iter().filter(|(name, _)| name.contains(only));
-    chosen.filter(|(name, flood)| !show(name, flood.play())).count() == 0
+    let unfair = |plan| Plan { fair_queuing: false, ..plan };
+    let slow =
+        Flood { events_a_second: 1500, seconds: 100, receiver: Behaviour::Slow(SECOND), ..Flood::PLAIN };
+    let backlogs = [
+        ("a backlog of 600,000", Flood { seconds: 60, ..Flood::PLAIN }, unfair(Plan::large()), 10_000),
+        ("a backlog for a 1 s receiver, on Concurrency=100", slow, unfair(Plan::standard()), 1000),
+    ];
+    let floods = floods.into_iter().filter(|(name, _)| name.contains(only));
+    let backlogs = backlogs.into_iter().filter(|(name, ..)| name.contains(only));
+    floods.filter(|(name, flood)| !show(name, flood.play())).count()
+        + backlogs
+            .filter(|(name, flood, plan, rate)| !show(name, flood.hold_and_drain(plan.clone(), *rate)))
+            .count()
+        == 0
 }
 
 fn scenarios() -> bool {

@@ -4,13 +4,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use hookspan_core::time::{SECOND, Time};
+use hookspan_core::time::{MINUTE, SECOND, Time};
 
 use crate::hosting::Deployment;
-use crate::ledger::{ON_TIME, Publication, Setup};
+use crate::ledger::{ON_TIME, Publication, Setup, State};
 use crate::plan::Plan;
 use crate::receiver::Behaviour;
-use crate::scenario::{Verdict, peak, play, times};
+use crate::scenario::{Verdict, peak, play, span, times};
+use crate::workload::Owner;
 
 const TICKS_A_SECOND: u32 = 100;
 
@@ -36,12 +37,15 @@ impl Flood {
         receiver: Behaviour::Healthy,
     };
 
-    /// One publish a request, each with a key, and sent again until it is accepted.
-    async fn publish(self, deployment: &Rc<Deployment>) {
+    pub async fn add_tenants(self, deployment: &Deployment) {
         let setup = Setup { rate_limit: self.rate_limit.map(f64::from), ..Setup::new("only", self.receiver) };
         for number in 0..self.projects {
             deployment.add_tenant(&format!("project-{number}"), setup.clone()).await;
         }
+    }
+
+    /// One publish a request, each with a key, and sent again until it is accepted.
+    pub async fn publish(self, deployment: &Rc<Deployment>) {
         let (world, mut projects) = (&deployment.world, (0..self.projects).cycle());
         let mut ticks = tokio::time::interval(SECOND / TICKS_A_SECOND);
         for _ in 0..self.seconds * TICKS_A_SECOND {
@@ -57,7 +61,10 @@ impl Flood {
 
     /// Deliveries must keep pace with the events, or with the rate limit if that is lower.
     pub fn play(self) -> Verdict {
-        let work = async |deployment: &Rc<Deployment>| self.publish(deployment).await;
+        let work = async |deployment: &Rc<Deployment>| {
+            self.add_tenants(deployment).await;
+            self.publish(deployment).await;
+        };
         play(Plan::large(), work, |world| {
             let ledger = world.ledger.lock();
             let (published, arrived) = (&ledger.publications, times(&ledger.endpoints, true));
@@ -77,9 +84,39 @@ impl Flood {
             let limit = self.rate_limit.unwrap_or(u32::MAX);
             let keeps_pace = settled >= 0.9 * f64::from(self.events_a_second.min(limit));
             let backlogged = limit < self.events_a_second || self.receiver != Behaviour::Healthy;
-            let in_time = behind <= ON_TIME || backlogged;
+            let in_time = behind <= if backlogged { self.seconds * SECOND } else { ON_TIME };
             let in_limit = highest as f64 <= f64::from(limit) * 1.1;
             (keeps_pace && in_time && in_limit && arrived.len() == published.len(), figures)
+        })
+    }
+
+    /// The endpoint is paused throughout, and then its backlog must reach `at_least` deliveries a second.
+    /// Another project, a third of whose first attempts fail, must stay on time.
+    pub fn hold_and_drain(self, plan: Plan, at_least: usize) -> Verdict {
+        let work = async |deployment: &Rc<Deployment>| {
+            self.add_tenants(deployment).await;
+            let setup = Setup { punctual: true, ..Setup::new("other", Behaviour::FailsOnce(3)) };
+            let (other, owner) = (deployment.add_tenant("other", setup).await, Owner::of(deployment, 0));
+            owner.set_state(State::Paused).await;
+            self.publish(deployment).await;
+            tokio::time::sleep(MINUTE).await;
+            owner.set_state(State::Active).await;
+            deployment.publish_steadily(other, SECOND / 2, deployment.world.now() + 2 * MINUTE).await;
+        };
+        play(plan, work, |world| {
+            let ledger = world.ledger.lock();
+            let (arrived, other) = (times(&ledger.endpoints[..1], true), &ledger.endpoints[1]);
+            let at_first = arrived.partition_point(|at| *at < arrived[0] + 5 * SECOND);
+            let highest = peak(&arrived, 5 * SECOND) / 5;
+            let (first, retry) = (other.latest_first_attempt, other.latest_retry);
+            let figures = format!(
+                "{} arrived over {:.0} s: {at_first} in the first 5 s, at most {highest} a second over any 5 s; the \
+                 other project's first attempts took at most {first:?}, and its retries were at most {retry:?} late",
+                arrived.len(),
+                span(&arrived),
+            );
+            let on_time = first.max(retry) <= ON_TIME || !world.plan.faults.is_empty();
+            (highest >= at_least && at_first <= 200 && on_time, figures)
         })
     }
 }

@@ -77,7 +77,7 @@ pub fn peak(times: &[Time], window: Duration) -> usize {
     times.iter().enumerate().map(from).max().unwrap_or(0)
 }
 
-fn span(times: &[Time]) -> f64 {
+pub fn span(times: &[Time]) -> f64 {
     times.last().zip(times.first()).map_or(0.0, |(last, first)| last.since(*first).as_secs_f64())
 }
 

@@ -110,9 +110,11 @@ impl Dispatch<'_> {
 
     /// With a time at which it lacked no acknowledged change.
     async fn project(&self, round: usize) -> Result<Option<(Arc<Snapshot>, Time)>> {
-        let published = self.engine.project_as_published(&self.task);
-        if published.as_ref().is_some_and(|(project, _)| round == 0 && self.gate(project).is_ok()) {
-            return Ok(published);
+        if round == 0
+            && let Some((project, seen_at)) = self.engine.project_as_published(&self.task)
+            && self.gate(&project).is_ok()
+        {
+            return Ok(Some((project, seen_at)));
         }
         // Taken first, since a slow reply shows how things stood when the read began.
         let seen_at = self.engine.now();
@@ -242,13 +244,18 @@ impl Dispatch<'_> {
         }
     }
 
-    /// What a drain has let out is few enough to wait in the queue. All else waits in the table.
+    /// What a drain has let out waits in the queue, while there is room to park it. All else waits in the table.
     async fn defer(&mut self, free_at: Time) -> Result<Option<Verdict>> {
-        let wait = free_at.since(self.engine.now());
-        if self.mode() == Mode::Normal || wait > 30 * SECOND || self.receives >= MOST_RECEIVES {
+        let (engine, now) = (self.engine, self.engine.now());
+        let wait = free_at.since(now);
+        let parks = self.mode() != Mode::Normal
+            && wait <= 30 * SECOND
+            && self.receives < MOST_RECEIVES
+            && engine.parking.try_park(now, free_at);
+        if !parks {
             return self.set_aside(Fate::Hold).await;
         }
-        Ok(Some(self.again_in(wait.mul_f64(0.5 + self.engine.chance()))))
+        Ok(Some(self.again_in(wait.mul_f64(0.5 + engine.chance()))))
     }
 
     async fn move_to_retries(&self) -> Result<Verdict> {

@@ -1,6 +1,8 @@
 //! Writing deliveries' rows, and doing what their new states call for. The row always goes first: if the
 //! rest fails, the row is due and the sweep does it.
 
+use std::ops::Range;
+
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Delivery, Mode, Shelf, State};
@@ -142,10 +144,20 @@ impl Engine {
         order: Order,
         after: Option<DeliveryId>,
     ) -> Scan<DeliveryId> {
-        let (index, owner) =
-            endpoint.map_or((Index::Project, project.incarnation), |own| (Index::Endpoint, own));
+        let owner = endpoint.map_or((Index::Project, project.incarnation), |own| (Index::Endpoint, own));
+        self.shelved_in(owner, 0..project.shards, shelves, order, after)
+    }
+
+    pub(crate) fn shelved_in(
+        &self,
+        (index, owner): (Index, Incarnation),
+        shards: Range<u8>,
+        shelves: &[Shelf],
+        order: Order,
+        after: Option<DeliveryId>,
+    ) -> Scan<DeliveryId> {
         let after = after.map(DeliveryId::bare);
-        let places = shelves.iter().flat_map(|shelf| (0..project.shards).map(move |shard| (shelf, shard)));
+        let places = shelves.iter().flat_map(|shelf| shards.clone().map(move |shard| (shelf, shard)));
         let scans = places.map(|(shelf, shard)| {
             let range = range(keys::deliveries_in(owner, shelf.name(), shard))
                 .in_order(order)

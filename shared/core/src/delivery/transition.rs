@@ -13,7 +13,7 @@ use crate::ports::MAX_DELAY;
 use crate::project::Snapshot;
 use crate::time::Time;
 
-/// Far more than can each replay a delivery to its end while another job waits to repeat a step.
+/// A job that repeats a step must still find its mark, though other jobs have replayed the delivery meanwhile.
 const KEPT_JOBS: usize = 32;
 
 impl Delivery {

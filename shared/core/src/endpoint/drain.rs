@@ -4,9 +4,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
+use super::backlog::{Backlog, ROWS_A_STEP, WIDEST_WINDOW};
 use super::circuit::Pulse;
 use super::{Endpoint, EndpointState};
 use crate::delivery::{Delivery, Mode, Shelf, State};
@@ -26,10 +26,8 @@ const LOOKS_FOR: Duration = Duration::from_secs(30);
 /// How long before that a process may still count on it: its write and the index must catch up.
 const LAST_CALL: Duration = Duration::from_secs(10);
 
-const ROWS_A_STEP: usize = 250;
-
-/// The most deliveries of one endpoint that are released and not yet attempted.
-const MOST_RELEASED: usize = 1000;
+/// A shard's drain ends when it finds nothing, and more may be held since.
+const SHARDS_STARTED_EVERY: Duration = Duration::from_secs(5);
 
 /// How many deliveries a probe is chosen from.
 const PROBE_CANDIDATES: usize = 10;
@@ -44,6 +42,8 @@ pub(crate) struct Drain {
     /// How far the deliveries that were waiting for a retry have been brought forward.
     resumed: Option<DeliveryId>,
     last_look: bool,
+    #[serde(default)]
+    shards_started: Time,
 }
 
 impl Record for Drain {
@@ -79,7 +79,7 @@ impl Chore for Drain {
             return Ok(Step::Finished);
         };
         let (endpoint, now) = (project.endpoint_at(&route), engine.now());
-        let backlog = Backlog { engine, project: &project, route: &route };
+        let backlog = Backlog::of(engine, &project, &route);
         let progress = match endpoint.map(|endpoint| (endpoint.state, endpoint)) {
             None => backlog.convert(&Shelf::OWED, |row| row.cancelled()).await?,
             Some((EndpointState::Disabled, _)) => {
@@ -108,7 +108,15 @@ impl Chore for Drain {
 impl Engine {
     pub(crate) fn new_drain(&self, route: &Route) -> Drain {
         let (route, due) = (Arc::new(route.clone()), self.now());
-        Drain { route, due, until: due + LOOKS_FOR, probe: false, resumed: None, last_look: false }
+        Drain {
+            route,
+            due,
+            until: due + LOOKS_FOR,
+            probe: false,
+            resumed: None,
+            last_look: false,
+            shards_started: Time::default(),
+        }
     }
 
     /// Must come before a delivery is held, or nothing might come to look for it.
@@ -139,59 +147,9 @@ impl Engine {
         observed.recent.lock().drained_until = until.min(began + LOOKS_FOR);
         Ok(())
     }
-
-    /// How many more of its deliveries may be put on `shelf`: about four seconds' worth in all.
-    pub(crate) async fn room_on(
-        &self,
-        shelf: Shelf,
-        project: &Snapshot,
-        endpoint: &Endpoint,
-    ) -> Result<usize> {
-        let pulse = self.store.get::<Pulse>(&keys::pulse(&endpoint.route)).await?;
-        let rate = self.rate(project, endpoint, pulse.as_deref());
-        let window = rate.map_or(MOST_RELEASED, |rate| ((rate * 4.0) as usize).clamp(1, MOST_RELEASED));
-        let there = self.shelved(project, Some(endpoint.route.endpoint), &[shelf], Order::Ascending, None);
-        let there = there.take(window).try_fold(0, |count, _| async move { Ok(count + 1) }).await?;
-        Ok((window - there).min(ROWS_A_STEP))
-    }
-}
-
-struct Backlog<'a> {
-    engine: &'a Engine,
-    project: &'a Snapshot,
-    route: &'a Route,
 }
 
 impl Backlog<'_> {
-    async fn ids(
-        &self,
-        shelves: &[Shelf],
-        order: Order,
-        after: Option<DeliveryId>,
-        most: usize,
-    ) -> Result<Vec<DeliveryId>> {
-        let ids = self.engine.shelved(self.project, Some(self.route.endpoint), shelves, order, after);
-        ids.take(most).try_collect().await
-    }
-
-    async fn pulse(&self) -> Result<Option<Stored<Pulse>>> {
-        self.engine.store.get(&keys::pulse(self.route)).await
-    }
-
-    /// Edits those that are really on one of the shelves, since the index may lag, and are not being sent.
-    async fn edit(
-        &self,
-        ids: &[DeliveryId],
-        shelves: &[Shelf],
-        edit: impl Fn(Delivery) -> Option<Delivery> + Sync,
-    ) -> Result<usize> {
-        let edit = |row: &Delivery| {
-            let on_shelf = row.shelf().is_some_and(|shelf| shelves.contains(&shelf));
-            (on_shelf && !row.is_claimed(self.engine.now())).then(|| edit(row.clone())).flatten()
-        };
-        self.engine.edit_deliveries(self.project, ids, edit).await
-    }
-
     async fn convert(
         &self,
         shelves: &[Shelf],
@@ -262,7 +220,7 @@ impl Backlog<'_> {
     }
 
     async fn release(&self, drain: &mut Drain, endpoint: &Endpoint) -> Result<Progress> {
-        let (engine, now) = (self.engine, self.engine.now());
+        let now = self.engine.now();
         if std::mem::take(&mut drain.probe)
             && let Some(candidate) = self.probe_candidate(true).await?
         {
@@ -277,29 +235,40 @@ impl Backlog<'_> {
         if Pulse::ramp(pulse.as_deref()).is_none() {
             self.end_ramp(false).await?;
         }
-        let room = engine.room_on(Shelf::Released, self.project, endpoint).await?;
-        let mut ids = self.ids(&[Shelf::Held], Order::Ascending, None, room.max(1)).await?;
-        let mut released = 0;
-        if room > 0 && !ids.is_empty() {
-            released =
-                self.edit(&ids, &[Shelf::Held], |row| Some(engine.queued(row, now, Mode::Released))).await?;
-        } else if let Some(resumed_at) = endpoint.condition.resumed_at.filter(|_| ids.is_empty()) {
-            ids = self.ids(&[Shelf::Retrying], Order::Ascending, drain.resumed, room.max(1)).await?;
-            if room > 0 {
-                let forward = |row: Delivery| {
-                    let failed_before = row.attempts.last().is_some_and(|attempt| attempt.at < resumed_at);
-                    failed_before
-                        .then(|| engine.queued(Delivery { not_before: None, ..row }, now, Mode::Released))
-                };
-                released = self.edit(&ids, &[Shelf::Retrying], forward).await?;
-                drain.resumed = ids.last().copied().or(drain.resumed);
-            }
+        let window = self.paced_window(endpoint).await?;
+        let room = self.room_on(Shelf::Released, window).await?;
+        let mut released = self.release_held(room).await?;
+        let is_large = released == Some(room) && window > WIDEST_WINDOW;
+        if is_large && self.project.shards > 1 && now >= drain.shards_started + SHARDS_STARTED_EVERY {
+            self.start_shard_drains().await?;
+            drain.shards_started = now;
         }
-        Ok(match (ids.is_empty(), released) {
-            (true, _) => Progress::Idle,
-            (false, ROWS_A_STEP) => Progress::At(now),
-            (false, _) => Progress::At(now + SECOND / 4),
+        if let (None, Some(resumed_at)) = (released, endpoint.condition.resumed_at) {
+            released = self.bring_forward(drain, resumed_at, room).await?;
+        }
+        Ok(match released {
+            None => Progress::Idle,
+            Some(ROWS_A_STEP) => Progress::At(now),
+            Some(_) => Progress::At(now + SECOND / 4),
         })
+    }
+
+    /// Releases those that failed before `resumed_at`, and wait for a retry. `None` says that none is left.
+    async fn bring_forward(&self, drain: &mut Drain, resumed_at: Time, room: usize) -> Result<Option<usize>> {
+        let engine = self.engine;
+        let mut ids = self.ids(&[Shelf::Retrying], Order::Ascending, drain.resumed, room.max(1)).await?;
+        if ids.is_empty() {
+            return Ok(None);
+        }
+        ids.truncate(room);
+        let forward = |row: Delivery| {
+            let failed_before = row.attempts.last().is_some_and(|attempt| attempt.at < resumed_at);
+            failed_before
+                .then(|| engine.queued(Delivery { not_before: None, ..row }, engine.now(), Mode::Released))
+        };
+        let released = self.edit(&ids, &[Shelf::Retrying], forward).await?;
+        drain.resumed = ids.last().copied().or(drain.resumed);
+        Ok(Some(released))
     }
 
     /// `drained` says that nothing is left to bring forward either.

@@ -1,8 +1,10 @@
 //! A high rate limit is kept as several lanes with a part of it each, since one item takes only about a
 //! hundred conditional writes a second.
 
+use std::cmp::min_by_key;
 use std::collections::VecDeque;
 
+use futures::future::try_join;
 use serde::{Deserialize, Serialize};
 
 use super::Endpoint;
@@ -52,12 +54,15 @@ impl Engine {
         patience: Patience,
     ) -> Result<(VecDeque<Time>, Time)> {
         let (route, lanes) = (&endpoint.route, (rate / LANE_RATE).ceil());
-        let mut lane = Lane {
-            project: route.project,
-            endpoint: route.endpoint,
-            number: self.random() % lanes as u64,
-            next_slot: Cadence::default(),
+        let any = async || {
+            let (number, next_slot) = (self.random() % lanes as u64, Cadence::default());
+            let blank = Lane { project: route.project, endpoint: route.endpoint, number, next_slot };
+            self.store.get::<Lane>(&blank.key()).await.map(|stored| (blank, stored))
         };
+        // With one choice, some lanes would stand idle while batches wait in others.
+        let (one, other) = try_join(any(), any()).await?;
+        let (mut lane, stored) =
+            min_by_key(one, other, |(_, stored)| stored.as_ref().map(|lane| lane.next_slot.free_at()));
         let (key, mut slots, latest) = (lane.key(), VecDeque::new(), self.now() + patience.wait);
         let take = |stored: Option<&Lane>| {
             lane.next_slot = stored.map(|stored| stored.next_slot).unwrap_or_default();
@@ -65,7 +70,7 @@ impl Engine {
             slots = std::iter::from_fn(next).take(wanted).collect();
             (!slots.is_empty()).then(|| lane.clone())
         };
-        self.store.update_within(patience.tries(), &key, self.store.get(&key).await?, take).await?;
+        self.store.update_within(patience.tries(), &key, stored, take).await?;
         Ok((slots, lane.next_slot.free_at().max(earliest)))
     }
 }

@@ -1,6 +1,7 @@
 //! Endpoints: what they are set to, and how they are faring.
 
 mod activity;
+mod backlog;
 mod circuit;
 mod drain;
 mod fields;
@@ -11,6 +12,7 @@ mod lane;
 mod manage;
 mod observed;
 mod pace;
+mod shard_drain;
 mod view;
 
 use std::sync::Arc;
@@ -20,8 +22,8 @@ use url::Url;
 
 pub(crate) use activity::HourCounts;
 pub use activity::{Activity, ActivityHour};
-pub(crate) use circuit::Failure;
-pub(crate) use circuit::LONGEST_PROBE_WAIT;
+pub(crate) use backlog::Backlog;
+pub(crate) use circuit::{Failure, LONGEST_PROBE_WAIT};
 pub(crate) use drain::Drain;
 pub use fields::{EndpointFields, NewEndpoint};
 pub use filter::Filter;
@@ -32,6 +34,7 @@ pub(crate) use health::{Condition, SLOW};
 pub(crate) use manage::default_id;
 pub(crate) use observed::Observed;
 pub(crate) use pace::{Patience, Slot};
+pub(crate) use shard_drain::ShardDrain;
 pub use view::{EndpointQuery, EndpointView};
 
 use crate::Scheme;

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Include, Job, JobStatus};
 use crate::delivery::{Delivery, Shelf, State};
-use crate::endpoint::{Endpoint, EndpointState, PayloadFields};
+use crate::endpoint::{Backlog, Endpoint, EndpointState, PayloadFields};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::event::{Entry, Target, Window};
@@ -43,7 +43,8 @@ impl Chore for Job {
         let room = if self.view.dry_run {
             EVENTS_A_STEP
         } else {
-            engine.room_on(Shelf::Held, &project, endpoint).await?
+            let backlog = Backlog::of(engine, &project, &self.route);
+            backlog.room_on(Shelf::Held, backlog.paced_window(endpoint).await?).await?
         };
         let found = match self.view.include {
             Include::Dead => self.dead_letters(engine, &project, room).await?,

@@ -67,6 +67,10 @@ pub fn drain(route: &Route) -> Key {
     alone(format!("drain#{}#{}", route.project, route.endpoint))
 }
 
+pub fn shard_drain(route: &Route, shard: u8) -> Key {
+    alone(format!("shard-drain#{}#{}#{shard}", route.project, route.endpoint))
+}
+
 /// One shard of a project's log: its events in time order, each followed by its deliveries' rows.
 pub fn log(project: Incarnation, shard: u8) -> String {
     format!("log#{project}#{shard}")

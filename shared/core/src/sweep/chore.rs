@@ -5,7 +5,7 @@ use std::future::Future;
 use std::time::Duration;
 
 use super::Watch;
-use crate::endpoint::Drain;
+use crate::endpoint::{Drain, ShardDrain};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::event::Trim;
@@ -76,6 +76,7 @@ impl Engine {
         match keys::kind(&item.key) {
             "watch" => Box::pin(self.run::<Watch>(item, call)).await,
             "drain" => Box::pin(self.run::<Drain>(item, call)).await,
+            "shard-drain" => Box::pin(self.run::<ShardDrain>(item, call)).await,
             "jobs" => Box::pin(self.run::<Job>(item, call)).await,
             "notice" => Box::pin(self.run::<Notice>(item, call)).await,
             "summary" => Box::pin(self.run::<DeadLetterSummary>(item, call)).await,
@@ -94,8 +95,12 @@ impl Engine {
             return Ok(());
         }
         let stepped = self.step_while_due(&mut chore, call).await;
-        // If a step failed, the wake that led here comes back, but it is void once an earlier step was stored.
-        if *stepped.as_ref().unwrap_or(&(chore.revision != item.revision)) {
+        let wakes = match stepped {
+            Ok(is_ours) => is_ours,
+            // The wake that led here comes back, but it is void once an earlier step was stored.
+            Err(_) => chore.revision != item.revision,
+        };
+        if wakes {
             self.wake(&chore, call.hops.map_or(0, |hops| hops + 1)).await;
         }
         stepped.map(drop)

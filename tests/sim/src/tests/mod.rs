@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use hookspan_core::time::{HOUR, MINUTE};
 
-use crate::fault::Fault;
+use crate::fault::{Fault, Faults};
 use crate::hosting::Deployment;
 use crate::ledger::Setup;
 use crate::plan::Plan;
@@ -22,6 +22,8 @@ const SEEDS: u64 = 25;
 /// In the first, a drain of a disabled endpoint killed a delivery that came after the endpoint was active again.
 /// In the second, a job that repeated a step replayed a delivery again, because another job had come between.
 const ONCE_FAILED: [u64; 2] = [9644, 8095];
+
+const BACKLOG: Flood = Flood { events_a_second: 1500, seconds: 6, ..Flood::PLAIN };
 
 #[track_caller]
 fn holds(verdict: Verdict) {
@@ -82,6 +84,33 @@ fn a_project_whose_partition_is_throttled_is_spread() {
         |_| (),
     );
     assert_eq!((outcome.violations.first(), outcome.spread, outcome.requests), (None, 1, 1200));
+}
+
+#[test]
+fn a_project_is_spread_no_further_than_its_load_needs() {
+    let flood = Flood { events_a_second: 600, seconds: 5, ..Flood::PLAIN };
+    let work = async |deployment: &Rc<Deployment>| {
+        flood.add_tenants(deployment).await;
+        flood.publish(deployment).await;
+    };
+    holds(play(Plan::large(), work, |world| {
+        let table = world.table.lock();
+        let project = table.items().find(|item| item.key.partition == "project#project-0").unwrap();
+        (project.body.contains(r#""shards":4,"#), project.body.clone())
+    }));
+}
+
+#[test]
+fn a_spread_project_drains_faster_than_one_chore_could() {
+    holds(BACKLOG.hold_and_drain(Plan::standard(), 700));
+}
+
+#[test]
+fn the_drains_of_a_spread_project_lose_nothing_to_faults() {
+    let rates =
+        [(Fault::Crash, 0.0005), (Fault::LostReply, 0.005), (Fault::Duplicate, 0.02), (Fault::Purge, 0.2)];
+    let plan = Plan { faults: Faults::only(&rates, 3 * MINUTE), ..Plan::standard() };
+    holds(Flood { seconds: 3, ..BACKLOG }.hold_and_drain(plan, 0));
 }
 
 #[test]
