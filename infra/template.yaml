@@ -384,7 +384,7 @@ Resources:
             Schedule: rate(1 minute)
             Input: !If [Large, '{"share":0,"of":6}', "{}"]
 
-  # One sweep queues about 2,500 deliveries a second whose long waits are ending, so a large stack runs six.
+  # One sweep cannot queue all of a large stack's deliveries whose long waits are ending, so it runs six.
   MoreSweeps:
     Type: AWS::Events::Rule
     Condition: Large
