@@ -131,7 +131,8 @@ fn scale(only: &str) -> bool {
         Flood { events_a_second: 1500, seconds: 100, receiver: Behaviour::Slow(SECOND), ..Flood::PLAIN };
     let backlogs = [
         ("a backlog of 600,000", Flood { seconds: 60, ..Flood::PLAIN }, unfair(Plan::large()), 10_000),
-        ("a backlog for a 1 s receiver, on Concurrency=100", slow, unfair(Plan::standard()), 1000),
+        // Its project has four shards, whose drains release 200 a second each.
+        ("a backlog for a 1 s receiver, on Concurrency=100", slow, unfair(Plan::standard()), 800),
     ];
     let floods = floods.into_iter().filter(|(name, _)| name.contains(only));
     let backlogs = backlogs.into_iter().filter(|(name, ..)| name.contains(only));
