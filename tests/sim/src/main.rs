@@ -136,11 +136,9 @@ fn scale(only: &str) -> bool {
     ];
     let floods = floods.into_iter().filter(|(name, _)| name.contains(only));
     let backlogs = backlogs.into_iter().filter(|(name, ..)| name.contains(only));
-    floods.filter(|(name, flood)| !show(name, flood.play())).count()
-        + backlogs
-            .filter(|(name, flood, plan, rate)| !show(name, flood.hold_and_drain(plan.clone(), *rate)))
-            .count()
-        == 0
+    let floods = floods.map(|(name, flood)| show(name, flood.play()));
+    let backlogs = backlogs.map(|(name, flood, plan, rate)| show(name, flood.hold_and_drain(plan, rate)));
+    floods.chain(backlogs).filter(|passed| !passed).count() == 0
 }
 
 fn scenarios() -> bool {
