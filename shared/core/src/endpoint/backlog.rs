@@ -56,8 +56,12 @@ impl<'a> Backlog<'a> {
 
     /// The window that the endpoint's pace allows, over all shards.
     pub async fn paced_window(&self, endpoint: &Endpoint) -> Result<usize> {
-        let rate = self.engine.rate(self.project, endpoint, self.pulse().await?.as_deref());
-        Ok(rate.map_or(usize::MAX, |rate| (rate * WINDOW_SECONDS as f64) as usize))
+        Ok(self.window_by(endpoint, self.pulse().await?.as_deref()))
+    }
+
+    pub(super) fn window_by(&self, endpoint: &Endpoint, pulse: Option<&Pulse>) -> usize {
+        let rate = self.engine.rate(self.project, endpoint, pulse);
+        rate.map_or(usize::MAX, |rate| (rate * WINDOW_SECONDS as f64) as usize)
     }
 
     /// How many more one step may put on `shelf`.

@@ -235,7 +235,7 @@ impl Backlog<'_> {
         if Pulse::ramp(pulse.as_deref()).is_none() {
             self.end_ramp(false).await?;
         }
-        let window = self.paced_window(endpoint).await?;
+        let window = self.window_by(endpoint, pulse.as_deref());
         let room = self.room_on(Shelf::Released, window).await?;
         let mut released = self.release_held(room).await?;
         let is_large = released == Some(room) && window > WIDEST_WINDOW;
