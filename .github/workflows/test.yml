@@ -18,18 +18,21 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
-      - uses: actions/cache@v4
+      - uses: actions/setup-node@v7
+        with:
+          node-version: "26"
+      - run: rustup toolchain install 1.100 --profile minimal --component clippy,rustfmt && rustup default 1.100
+      - uses: actions/cache@v6
         with:
           path: |
             ~/.cache/hookspan
             ~/.cargo/registry
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'tests/tools/pins/*.txt') }}
           restore-keys: ${{ runner.os }}-
-      - run: tests/run
+      - run: .ci/run

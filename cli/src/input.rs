@@ -56,7 +56,7 @@ fn time(
 ) -> Result<Timestamp, String> {
     // A date's parser also takes a time of day with no offset, and would drop it.
     let date = text.parse::<Date>().ok().filter(|_| text.len() == "2027-01-02".len());
-    let midnight = date.and_then(|date| date.to_zoned(TimeZone::UTC).ok()).map(|zoned| zoned.timestamp());
+    let midnight = date.and_then(|date| TimeZone::UTC.to_timestamp(date.into()).ok());
     midnight.or_else(|| text.parse().ok()).or_else(|| from_now(duration(text).ok()?).ok()).ok_or_else(|| {
         "write a duration like 2h, a date in UTC like 2027-01-02, \
          or a time with its offset like 2027-01-02T15:04:05Z"

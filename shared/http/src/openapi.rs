@@ -35,7 +35,7 @@ fn complete(path: &str, operation: &mut Operation) {
         let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
         parameter.required(Required::True).schema(Some(String::schema())).build()
     });
-    let parameters: Vec<_> = in_path.chain(operation.parameters.take().into_iter().flatten()).collect();
+    let parameters: Vec<_> = in_path.map(Into::into).chain(operation.parameters.take().into_iter().flatten()).collect();
     operation.parameters = (!parameters.is_empty()).then_some(parameters);
     if !path.starts_with("/v1/") {
         return;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use futures::stream::{FuturesUnordered, TryStreamExt};
 use memchr::memmem;
-use rand::Rng;
+use rand::RngExt;
 
 use crate::client::{Api, Client, Dialect};
 use crate::ledger::Ledger;

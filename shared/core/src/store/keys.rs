@@ -43,6 +43,10 @@ pub fn portal_link(id: &str) -> Key {
     alone(format!("link#{id}"))
 }
 
+pub fn session(id: &str) -> Key {
+    alone(format!("session#{id}"))
+}
+
 pub fn project(id: &str) -> Key {
     alone(format!("project#{id}"))
 }
@@ -138,6 +142,10 @@ pub fn secret_move() -> Key {
 
 pub fn trim() -> Key {
     alone("trim".to_owned())
+}
+
+pub fn clock() -> Key {
+    alone("clock".to_owned())
 }
 
 pub fn sync_mark() -> Key {

@@ -22,8 +22,8 @@ use crate::json;
 use crate::ports::{Change, Durability, Expect, Item, Key, Listing, Ports, Random, Table, Write, Written};
 use crate::time::Time;
 
-/// The version of the stored forms.
-pub const ITEM_FORMAT: u8 = 1;
+/// The newest version of the stored forms. Every earlier one is read too.
+pub const ITEM_FORMAT: u8 = 2;
 
 /// How often a change is tried against other writers.
 pub const TRIES: u32 = 30;
@@ -35,7 +35,7 @@ pub trait FromItem: Sized {
 
 impl<T: DeserializeOwned> FromItem for T {
     fn from_item(item: &Item) -> Result<Self> {
-        if item.format != ITEM_FORMAT {
+        if !(1..=ITEM_FORMAT).contains(&item.format) {
             return Err(unreadable(&item.key, &format!("it has format {}", item.format)));
         }
         // The parser's own words may quote what is stored.
@@ -54,6 +54,12 @@ pub trait Record: Serialize + FromItem + Clone + Send + Sync {
 
     fn expires(&self) -> Option<Time> {
         None
+    }
+
+    /// The oldest format that holds this record. During an upgrade, the functions of the last release
+    /// then go on reading all that they can read rightly, and refuse only the rest.
+    fn format(&self) -> u8 {
+        1
     }
 }
 
@@ -144,12 +150,13 @@ impl Store {
     }
 
     pub fn item(&self, key: Key, body: String, blob: Option<Bytes>, expires: Option<Time>) -> Item {
-        Item { key, format: ITEM_FORMAT, revision: self.random(), body, blob, expires }
+        Item { key, format: 1, revision: self.random(), body, blob, expires }
     }
 
     /// The write that would store a record, and the revision that it would then have.
     pub fn stage<T: Record>(&self, value: &T, expect: Expect) -> (Write, u64) {
         let item = self.item(value.key(), json::to_string(value), None, value.expires());
+        let item = Item { format: value.format(), ..item };
         let revision = item.revision;
         (Write { change: Change::Put(item, value.listings()), expect }, revision)
     }

@@ -35,9 +35,9 @@ fn snippets(language: Tab, scheme: Scheme) -> (&'static [Snippet], &'static str)
         (PYTHON, _) => {
             (snippets!("webhook.py", "verify.py"), "Copy both files. They need only Python 3.10 or later.")
         }
-        (_, Scheme::StandardEd25519) => (snippets!("webhook_ed25519.mjs"), "It needs only Node 20 or later."),
+        (_, Scheme::StandardEd25519) => (snippets!("webhook_ed25519.mjs"), "It needs only Node 26 or later."),
         (_, _) => {
-            (snippets!("webhook.mjs", "verify.mjs"), "Copy both files. They need only Node 20 or later.")
+            (snippets!("webhook.mjs", "verify.mjs"), "Copy both files. They need only Node 26 or later.")
         }
     }
 }
