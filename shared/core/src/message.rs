@@ -62,6 +62,8 @@ pub struct Content {
     pub payload: Box<RawValue>,
     /// When the table may delete the event.
     pub kept_until: Time,
+    #[serde(default, skip_serializing_if = "crate::json::is_default")]
+    pub test: bool,
 }
 
 impl Content {

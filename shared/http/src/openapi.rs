@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
+use axum::http::StatusCode;
 use hookspan_core::Problem;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{ContentBuilder, Ref, Required, ResponseBuilder};
+use utoipa::openapi::{ContentBuilder, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use crate::routes;
@@ -35,8 +36,17 @@ fn complete(path: &str, operation: &mut Operation) {
         let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
         parameter.required(Required::True).schema(Some(String::schema())).build()
     });
-    let parameters: Vec<_> = in_path.map(Into::into).chain(operation.parameters.take().into_iter().flatten()).collect();
+    let parameters: Vec<_> =
+        in_path.map(Into::into).chain(operation.parameters.take().into_iter().flatten()).collect();
     operation.parameters = (!parameters.is_empty()).then_some(parameters);
+    // OpenAPI 3.1 requires a description of each response.
+    for (status, response) in &mut operation.responses.responses {
+        if let (Ok(status), RefOr::T(response)) = (status.parse::<StatusCode>(), response)
+            && response.description.is_empty()
+        {
+            response.description = status.canonical_reason().unwrap_or_default().to_owned();
+        }
+    }
     if !path.starts_with("/v1/") {
         return;
     }

@@ -72,6 +72,7 @@ impl<I: Inbox> Queues<I> {
 fn task(payload: Option<&str>) -> Task {
     let (project, endpoint) = (Incarnation(rand::random_range(1..4)), Incarnation(rand::random()));
     let content = |payload| Content {
+        test: false,
         event_type: "payment.settled".into(),
         payload: to_raw_value(payload).unwrap(),
         kept_until: Time::END,

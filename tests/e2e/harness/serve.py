@@ -19,6 +19,11 @@ def hookspan_binary() -> str:
     return os.environ["E2E_HOOKSPAN"]
 
 
+def _faketime_library() -> str:
+    shown = subprocess.run(["faketime", "-m", "now", "printenv", "LD_PRELOAD"], capture_output=True, check=True)
+    return shown.stdout.decode().strip()
+
+
 class Serve(Deployment):
     def __init__(self, folder: Path, settings: dict[str, str]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -67,6 +72,18 @@ class Serve(Deployment):
         self.stop(how)
         self.settings |= settings
         self.start()
+
+    def set_clock(self, seconds_ahead: int) -> None:
+        """Sets the server's wall clock. After the first call, which needs a start, it takes effect at once."""
+        file = self.data.with_name("clock")
+        file.with_suffix(".new").write_text(f"{seconds_ahead:+}")
+        file.with_suffix(".new").replace(file)
+        self.extra_env |= {
+            "LD_PRELOAD": _faketime_library(),
+            "FAKETIME_TIMESTAMP_FILE": str(file),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
 
     def close(self) -> None:
         if self._process:

@@ -284,9 +284,8 @@ impl Dispatch<'_> {
             .room_for(event.facts.payload_bytes, observed, endpoint.condition.is_slow())
             .await;
         let payload = engine.payload(&event, item).await?;
-        Ok(payload.map(|payload| {
-            Arc::new(Content { event_type: event.facts.event_type, payload, kept_until: event.kept_until })
-        }))
+        let (event_type, kept_until, test) = (event.facts.event_type, event.kept_until, event.facts.test);
+        Ok(payload.map(|payload| Arc::new(Content { event_type, payload, kept_until, test })))
     }
 
     /// The row, or what stands for it.

@@ -16,6 +16,8 @@ use crate::ports::Request;
 use crate::secret::Signers;
 use crate::time::Time;
 
+const TEST_HEADER: HeaderName = HeaderName::from_static("webhook-test");
+
 fn body(form: BodyForm, row: &Delivery, content: &Content) -> Bytes {
     let payload = content.payload.get();
     if form == BodyForm::Raw {
@@ -23,7 +25,8 @@ fn body(form: BodyForm, row: &Delivery, content: &Content) -> Bytes {
     }
     // No id, type name or time holds a character that JSON would escape.
     let (id, name, timestamp) = (row.event, &content.event_type, Timestamp::from(row.event.time()));
-    let head = format!(r#"{{"id":"{id}","type":"{name}","timestamp":"{timestamp}","data":"#);
+    let test = if content.test { r#""test":true,"# } else { "" };
+    let head = format!(r#"{{"id":"{id}","type":"{name}","timestamp":"{timestamp}",{test}"data":"#);
     [&head, payload, "}"].concat().into()
 }
 
@@ -44,6 +47,11 @@ pub(super) fn build(
     };
     let mut headers = HeaderMap::with_capacity(8 + endpoint.headers.0.len());
     endpoint.headers.add_to(&mut headers, &row.event_type, row.event, row.attempt_count + 1);
+    // An endpoint that was stored before the name was reserved may have a custom header of that name.
+    headers.remove(TEST_HEADER);
+    if content.test {
+        headers.insert(TEST_HEADER, HeaderValue::from_static("true"));
+    }
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(ID_HEADER, id.try_into().map_err(|_| unusable())?);
     headers.insert(TIMESTAMP_HEADER, now.seconds().into());

@@ -10,8 +10,8 @@ use crate::error::{Code, Error, Result, quoted};
 use crate::id::EventId;
 use crate::limits;
 
-/// These frame the request, steer a proxy or carry the signature.
-const RESERVED: [&str; 16] = [
+/// These frame the request, steer a proxy, carry the signature or mark a test.
+const RESERVED: [&str; 17] = [
     "connection",
     "content-encoding",
     "content-length",
@@ -27,6 +27,7 @@ const RESERVED: [&str; 16] = [
     "upgrade",
     "webhook-id",
     "webhook-signature",
+    "webhook-test",
     "webhook-timestamp",
 ];
 

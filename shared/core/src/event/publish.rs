@@ -311,9 +311,9 @@ impl Engine {
             };
             return Ok(Vec::new());
         }
-        let Event { id, kept_until, facts: Facts { event_type, targets, .. }, .. } = event;
-        let content =
-            Some(Content { event_type, payload, kept_until }).filter(Content::fits_a_message).map(Arc::new);
+        let Event { id, kept_until, facts: Facts { event_type, targets, test, .. }, .. } = event;
+        let content = Content { event_type, payload, kept_until, test };
+        let content = Some(content).filter(Content::fits_a_message).map(Arc::new);
         // The targets are in the order of the endpoints that they were chosen from.
         let mut endpoints = project.endpoints.iter();
         let endpoints =
