@@ -18,8 +18,9 @@ fn task(endpoint: u64, payload_bytes: usize) -> Outgoing {
     let (project, endpoint) = (Incarnation(1), Incarnation(endpoint));
     let route = Arc::new(Route { project_id: "p".into(), project, endpoint_id: "e".into(), endpoint });
     let payload = serde_json::value::RawValue::from_string("1".repeat(payload_bytes)).ok();
-    let content =
-        payload.map(|payload| Arc::new(Content { event_type: "t".into(), payload, kept_until: Time::END }));
+    let content = payload.map(|payload| {
+        Arc::new(Content { event_type: "t".into(), payload, kept_until: Time::END, test: false })
+    });
     now(Message::Delivery(Task { route, event: EventId::MIN, carrier: 0, revision: None, content }))
 }
 
