@@ -39,6 +39,19 @@ def test_erasing_an_event_removes_its_data_and_cancels_what_is_owed(patient, pat
     wait_until_not_stored(patient, personal)
 
 
+def test_erasing_an_event_leaves_its_idempotency_key_used_and_unreadable(hookspan, project):
+    key = unique("someone") + "@example.com"
+    event = project.publish("first", key=key)
+
+    project.delete(f"/events/{event['id']}")
+
+    assert project.get(f"/events/{event['id']}")["idempotency_key"] is None
+    assert key.encode() not in hookspan.stored()
+    assert project.publish("first", key=key) == event
+    with refusal(409, "idempotency_conflict"):
+        project.publish("another", key=key)
+
+
 def test_an_endpoint_made_again_inherits_nothing(project, add_receiver):
     old_receiver, new_receiver = add_receiver(), add_receiver()
     old = project.add_endpoint(old_receiver, id="orders", state="paused")

@@ -207,3 +207,22 @@ def test_the_publish_url_has_the_publish_routes_alone(hookspan, project, receive
 
     through_the_api_url = project.post("/events", expect=202, type="payment.settled", payload=1)
     receiver.gets(through_the_api_url)
+
+
+@pytest.mark.parametrize("body", ["envelope", "raw"])
+def test_a_test_event_is_marked_on_every_attempt_and_no_other_event_is(project, receiver, body):
+    endpoint = project.add_endpoint(receiver, body=body)
+    receiver.answers(500, 200)
+
+    test = endpoint.post("/test", type="payment.settled")
+    receiver.gets(test)
+    real = receiver.gets(project.publish(EXAMPLE))
+
+    for arrival in receiver.arrivals[:2]:
+        assert arrival.headers["webhook-test"] == "true"
+        assert arrival.json.get("test") is (True if body == "envelope" else None)
+        assert verifies(arrival, endpoint.secret)
+    assert "webhook-test" not in real.headers
+    assert "test" not in real.json
+    with refusal(422, "invalid_request", "set by Hookspan"):
+        endpoint.patch(headers={"Webhook-Test": "true"})

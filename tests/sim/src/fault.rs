@@ -35,12 +35,21 @@ pub enum Fault {
     SecretLag,
     /// A partition is over its write units.
     HotPartition,
+    /// Nothing runs for hours or months.
+    Stop,
+    /// A clock is set forward or back.
+    ClockStep,
+    /// The table is put back as it was at an earlier time.
+    Restore,
 }
 
 impl Fault {
     /// Whether a receiver may get a delivery twice because of it. In an outage, an outcome cannot be written.
     pub fn may_repeat(self) -> bool {
-        matches!(self, Self::Crash | Self::PowerCut | Self::Duplicate | Self::Outage)
+        matches!(
+            self,
+            Self::Crash | Self::PowerCut | Self::Duplicate | Self::Outage | Self::Stop | Self::Restore
+        )
     }
 }
 

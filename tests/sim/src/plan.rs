@@ -7,6 +7,7 @@ use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND};
 use hookspan_core::timing::CLOCK_SKEW;
 
 use crate::fault::Faults;
+use crate::workload::Upheaval;
 
 /// The caps on the deliveries, retries and intake mappings, by the template's `Concurrency`.
 pub const CONCURRENCY_10: [usize; 3] = [3, 2, 2];
@@ -37,6 +38,12 @@ pub struct Plan {
     pub busy_for: Duration,
     /// One project publishes faster than a partition can take.
     pub hot_project: bool,
+    /// With any, the workload is to endure them one after another.
+    pub upheavals: Vec<Upheaval>,
+}
+
+fn pick<T: Copy>(chance: &mut fastrand::Rng, choices: &[T]) -> T {
+    choices[chance.usize(..choices.len())]
 }
 
 impl Plan {
@@ -58,6 +65,7 @@ impl Plan {
             partition_units: 1000,
             busy_for: Duration::ZERO,
             hot_project: false,
+            upheavals: Vec::new(),
         }
     }
 
@@ -66,13 +74,24 @@ impl Plan {
         Self { concurrency: CONCURRENCY_1000, sweeps: SWEEPS_1000, scaled_up: true, ..Self::standard() }
     }
 
+    /// One seed in five spans months. The others are a busy few minutes, and what follows from them.
     pub fn draw(seed: u64) -> Self {
-        fn pick<T: Copy>(chance: &mut fastrand::Rng, choices: &[T]) -> T {
-            choices[chance.usize(..choices.len())]
-        }
         let chance = &mut fastrand::Rng::with_seed(!seed);
         let functions = [SecretStorage::SecretsManager, SecretStorage::Sealed].map(Hosting::Functions);
-        let hosting = pick(chance, &[functions[0], functions[0], functions[1], Hosting::OneProcess]);
+        if seed % 5 != 4 {
+            let hosting = pick(chance, &[functions[0], functions[0], functions[1], Hosting::OneProcess]);
+            return Self::busy(seed, hosting, chance);
+        }
+        let hosting = pick(chance, &[functions[0], Hosting::OneProcess]);
+        let busy = Self::busy(seed, hosting, chance);
+        let retention = pick(chance, &[HOUR, 3 * DAY, 30 * DAY, 90 * DAY]);
+        let upheavals = (0..4).map(|_| Upheaval::draw(chance, busy.is_one_process(), retention)).collect();
+        let settings =
+            Settings { retention, repair_after: busy.settings.repair_after, ..Settings::default() };
+        Self { settings, upheavals, hot_project: false, partition_units: 1000, ..busy }
+    }
+
+    fn busy(seed: u64, hosting: Hosting, chance: &mut fastrand::Rng) -> Self {
         let one_process = hosting == Hosting::OneProcess;
         let mut settings = Settings {
             delivery_timeout: pick(chance, &[3, 15, 15, 30]) * SECOND,
@@ -107,6 +126,7 @@ impl Plan {
             partition_units: if hot_project { 400 } else { 1000 },
             busy_for,
             hot_project,
+            upheavals: Vec::new(),
         }
     }
 

@@ -19,6 +19,9 @@ use crate::world::{World, together};
 /// The longest retry schedule, twice over for a replay, with room to spare.
 const DAYS_TO_REST: u32 = 12;
 
+/// The most that one upheaval takes.
+const DAYS_AN_UPHEAVAL: u32 = 300;
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     pub violations: Vec<Violation>,
@@ -83,8 +86,9 @@ pub fn simulate<T>(
             come_to_rest(&world).await;
         };
         let in_time = async {
-            if tokio::time::timeout(DAYS_TO_REST * DAY, to_rest).await.is_err() {
-                world.fail(Check::ComesToRest, format_args!("there is still work after {DAYS_TO_REST} days"));
+            let days = DAYS_TO_REST + DAYS_AN_UPHEAVAL * world.plan.upheavals.len() as u32;
+            if tokio::time::timeout(days * DAY, to_rest).await.is_err() {
+                world.fail(Check::ComesToRest, format_args!("there is still work after {days} days"));
             }
         };
         // Tokio polls this future whenever any task is woken.

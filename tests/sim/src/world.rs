@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
@@ -35,7 +36,10 @@ pub struct World {
     pub written: Notify,
     /// The table refuses every call until then.
     pub outage_until: Mutex<Time>,
+    /// Nothing runs until then.
+    pub stopped_until: Mutex<Time>,
     chance: Mutex<fastrand::Rng>,
+    clock_error: AtomicI64,
     began: Instant,
 }
 
@@ -48,6 +52,8 @@ impl World {
             ledger: Mutex::new(Ledger::new(&plan)),
             written: Notify::new(),
             outage_until: Mutex::default(),
+            stopped_until: Mutex::default(),
+            clock_error: AtomicI64::new(0),
             chance: Mutex::new(fastrand::Rng::with_seed(plan.seed)),
             began: Instant::now(),
             plan,
@@ -57,6 +63,27 @@ impl World {
     /// The true time, from which each process's clock differs a little.
     pub fn now(&self) -> Time {
         START + self.began.elapsed()
+    }
+
+    /// By how many milliseconds a wrong clock is ahead: the one machine's, or that of some of the functions.
+    pub fn clock_error(&self) -> i64 {
+        self.clock_error.load(Relaxed)
+    }
+
+    pub fn set_clock_error(&self, error: i64) {
+        let step = error - self.clock_error.swap(error, Relaxed);
+        if self.plan.is_one_process() {
+            self.ledger.lock().note_clock_step(step);
+        }
+        self.note(Fault::ClockStep);
+        self.written.notify_one();
+    }
+
+    pub async fn wait_out_a_stop(&self) {
+        let until = *self.stopped_until.lock();
+        if until > self.now() {
+            self.sleep_until(until).await;
+        }
     }
 
     pub async fn sleep_until(&self, time: Time) {

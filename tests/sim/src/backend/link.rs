@@ -43,6 +43,8 @@ pub struct Link {
     pub(super) role: Role,
     /// How far its clock is ahead of the slowest possible one.
     pub(super) ahead: Duration,
+    /// Whether its clock has the world's clock error.
+    pub wrong_clock: AtomicBool,
     ended: AtomicBool,
     ending: Notify,
 }
@@ -50,8 +52,8 @@ pub struct Link {
 impl Link {
     pub fn start(world: &Arc<World>, role: Role, hosting: Hosting) -> (Arc<Self>, Engine) {
         let ahead = world.plan.skew * world.below(3) as u32 / 2;
-        let link =
-            Arc::new(Self { world: world.clone(), role, ahead, ended: false.into(), ending: Notify::new() });
+        let (wrong_clock, ended, ending) = (world.plan.is_one_process().into(), false.into(), Notify::new());
+        let link = Arc::new(Self { world: world.clone(), role, ahead, wrong_clock, ended, ending });
         let ports = Ports {
             table: link.clone(),
             queue: link.clone(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -32,7 +33,9 @@ const ONCE: (Duration, bool) = (TABLE_CALL, false);
 
 impl Clock for Link {
     fn now(&self) -> Time {
-        self.world.now() + self.ahead - self.world.plan.skew / 2
+        let right = self.world.now() + self.ahead - self.world.plan.skew / 2;
+        let error = if self.wrong_clock.load(Relaxed) { self.world.clock_error() } else { 0 };
+        Time(right.0.saturating_add_signed(error))
     }
 }
 

@@ -23,7 +23,7 @@ struct Row {
 
 type Version = Option<Arc<Row>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sorted(BTreeMap<String, BTreeMap<String, Arc<Row>>>);
 
 impl Sorted {
@@ -69,6 +69,7 @@ pub fn size(item: &Item) -> usize {
     item.key.partition.len() + item.key.sort.len() + item.body.len() + blob
 }
 
+#[derive(Clone)]
 pub struct Table {
     items: Sorted,
     indexes: [Sorted; 3],

@@ -1,6 +1,7 @@
 //! Lambda: each process runs one invocation at a time, under its function's timeout.
 
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hookspan_core::time::{MINUTE, SECOND, Time};
 use hookspan_core::{Engine, Share};
@@ -42,8 +43,10 @@ impl Deployment {
                 Link::start(world, role, hosting)
             }
         };
+        // A function may wake with a wrong clock. Its deadline is by Lambda's own.
+        link.wrong_clock.store(world.clock_error() != 0 && world.odds(0.5), Relaxed);
         let limit = timeout_seconds(role) * SECOND;
-        let deadline = engine.now() + limit - CLOSING_SECONDS * SECOND;
+        let deadline = world.now() + limit - CLOSING_SECONDS * SECOND;
         let output = timeout(limit, link.run(work(&engine, deadline))).await;
         let output = output.inspect_err(|_| world.note(Fault::Crash)).ok().flatten()?;
         if hosting == self.hosting.get() {
@@ -55,6 +58,7 @@ impl Deployment {
     pub(super) async fn sweep_each_minute(self: Rc<Self>) {
         let of = self.world.plan.sweeps.try_into().expect("a plan has a sweep");
         loop {
+            self.world.wait_out_a_stop().await;
             for share in (0..self.world.plan.sweeps).filter(|_| !self.world.strikes(Fault::MissedSweep)) {
                 self.spawn(|deployment| async move {
                     deployment
@@ -64,7 +68,7 @@ impl Deployment {
                         .await;
                 });
             }
-            self.next_sweep(MINUTE).await;
+            self.next_sweep(MINUTE, || self.world.now()).await;
         }
     }
 }

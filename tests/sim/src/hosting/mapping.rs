@@ -42,6 +42,7 @@ impl Deployment {
         let (running, mut allowed, mut grown_at) = (Rc::new(Cell::new(0)), least, world.now());
         let mut gathered_by = None;
         loop {
+            world.wait_out_a_stop().await;
             let now = world.now();
             let (ready, next_visible) = {
                 let queue = queues.at(lane, now);

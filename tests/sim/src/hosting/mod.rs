@@ -77,6 +77,18 @@ impl Deployment {
         }
     }
 
+    /// Ends every process and empties the work queues. Returns when the service may start again.
+    pub async fn stop_for(&self, length: Duration) {
+        let world = &self.world;
+        *world.stopped_until.lock() = world.now() + length;
+        self.ready.take().into_iter().flatten().for_each(|(link, _)| link.end());
+        world.queues.purge_work();
+        world.note(Fault::Stop);
+        world.wait_out_a_stop().await;
+        world.note(Fault::Stop);
+        world.written.notify_one();
+    }
+
     /// The faults that come of no call.
     async fn wreak_havoc(self: Rc<Self>) {
         let world = &self.world;
@@ -92,16 +104,17 @@ impl Deployment {
     }
 
     /// Waits for the next tick at which something is due. The sweeps in between would find nothing.
-    async fn next_sweep(&self, every: Duration) {
+    async fn next_sweep(&self, every: Duration, engine_time: impl Fn() -> Time) {
         let world = &self.world;
         loop {
             let now = world.now();
             world.sleep_until(Time(now.0 - now.0 % millis(every)) + every).await;
-            let due = world.table.lock().at(world.now()).next_due().map(|due| due - world.plan.skew);
-            if due.is_some_and(|due| due <= world.now()) {
+            let due = world.table.lock().at(world.now()).next_due();
+            let due_in = due.map(|due| (due - world.plan.skew).since(engine_time()));
+            if due_in == Some(Duration::ZERO) {
                 return;
             }
-            world.wait(&world.written, due.map(|due| due - every)).await;
+            world.wait(&world.written, due_in.map(|due_in| world.now() + due_in - every)).await;
         }
     }
 

@@ -33,6 +33,7 @@ impl Deployment {
                 world.table.lock().cut_power(|unsynced| world.below(unsynced + 1), world.now());
             }
             tokio::time::sleep(world.millis(50, 5000)).await;
+            world.wait_out_a_stop().await;
             world.note(Fault::Crash);
         }
     }
@@ -80,7 +81,7 @@ impl Deployment {
             if engine.sweep(Default::default(), began + SWEEP_FOR).await.is_ok_and(|swept| swept.finished) {
                 self.world.table.lock().purge(began);
             }
-            self.next_sweep(SECOND).await;
+            self.next_sweep(SECOND, || engine.now()).await;
         }
     }
 }

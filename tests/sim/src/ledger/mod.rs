@@ -59,6 +59,8 @@ pub enum Check {
     Guarded,
     /// Promise 7: no secret, key, header value or payload is in a log, an error or a dead letter.
     NoLeaks,
+    /// Promise 1: a dead letter can be found for the whole retention.
+    Kept,
     /// The feed has each event once, in order.
     Feed,
     /// Nothing is sent before `deliver_at` or `Retry-After`.
@@ -177,10 +179,13 @@ pub struct Ledger {
     /// Prints every write, request and fault.
     pub verbose: bool,
     pub by_incarnation: BTreeMap<Incarnation, usize>,
-    last_fault: Time,
+    pub last_fault: Time,
     last_cause_to_repeat: Time,
     settings: hookspan_core::settings::Settings,
+    /// The most that a time which the engine gives, such as an id's, may differ from the true one.
     skew: Duration,
+    /// How many milliseconds the one machine's clock is ahead, if it was ever stepped.
+    clock_error: Option<i64>,
 }
 
 impl Ledger {
@@ -228,6 +233,17 @@ impl Ledger {
         if fault.may_repeat() {
             self.last_cause_to_repeat = now;
         }
+    }
+
+    pub fn note_clock_step(&mut self, step: i64) {
+        *self.clock_error.get_or_insert(0) += step;
+        self.skew += Duration::from_millis(step.unsigned_abs());
+    }
+
+    /// What is owed, and has been neither answered with 2xx nor dead-lettered.
+    pub fn unsettled(&self) -> impl Iterator<Item = DeliveryId> {
+        let unsettled = |own: &Delivery| own.succeeded_at.max(own.dead_at) < own.owed_from;
+        self.deliveries.iter().filter(move |(_, own)| unsettled(own)).map(|(id, _)| *id)
     }
 
     /// For text that leaves the engine for an operator's eyes.

@@ -2,6 +2,7 @@
 
 mod found;
 mod races;
+mod upheavals;
 
 use std::rc::Rc;
 
@@ -56,7 +57,7 @@ fn the_fixed_seeds_keep_every_promise() {
         total.add(outcome);
     }
     assert!(total.deliveries > 2000 && total.dead_letters > 100, "{total:?}");
-    assert!(total.faults.len() >= Fault::HotPartition as usize - 1, "too few kinds struck: {total:?}");
+    assert!(total.faults.len() >= Fault::Restore as usize - 1, "too few kinds struck: {total:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod operator;
 mod owner;
 mod publish;
+mod upheaval;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use hookspan_core::time::{HOUR, MINUTE, SECOND, Time};
 use hookspan_signature::Scheme;
 
 pub use owner::Owner;
+pub use upheaval::Upheaval;
 
 use crate::hosting::Deployment;
 use crate::ledger::{Publication, Setup, State, TYPES};
@@ -33,6 +35,9 @@ impl Deployment {
     pub async fn work(&self) {
         let world = &self.world;
         self.add_catalogue().await;
+        if !world.plan.upheavals.is_empty() {
+            return self.endure(&world.plan.upheavals).await;
+        }
         if world.odds(0.3) {
             let project = self.add_project(OPERATOR_PROJECT).await;
             self.add_endpoint(project, Setup::new("operator", Behaviour::Healthy)).await;
