@@ -61,7 +61,7 @@ def test_a_clock_that_was_fast_hides_no_later_event(unstarted, receiver):
     unstarted.restart(repair_after="4m")
 
     receiver.answers(Answer(delay=10))
-    since = time_from_now(seconds=-1)
+    since = time_from_now()
     events = unstarted.publish_batch([project.entry() for _ in range(50)])
     until = time_from_now(seconds=1)
     unstarted.stop(signal.SIGKILL)

@@ -8,7 +8,7 @@ use anyhow::Context;
 use hookspan_core::Engine;
 use hookspan_core::endpoint::ENDPOINT_REQUESTS;
 use hookspan_core::ports::{Ports, System};
-use hookspan_core::settings::{Hosting, Settings};
+use hookspan_core::settings::Settings;
 use hookspan_core::turns::Caps;
 use hookspan_embedded::{Data, MemoryQueue, SqliteTable};
 use hookspan_sender::HttpSender;
@@ -61,7 +61,7 @@ impl Server {
         };
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
-        let engine = Engine::new(ports, settings, Hosting::OneProcess);
+        let engine = Engine::for_one_process(ports, settings).await?;
         let router = hookspan_http::router(engine.clone()).merge(metrics::router(engine.clone()));
 
         let tasks = Tasks::default();

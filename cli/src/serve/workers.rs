@@ -7,25 +7,24 @@ use std::time::Duration;
 use futures::FutureExt;
 use hookspan_core::metrics::Counter;
 use hookspan_core::ports::{Contact, Dispatched, Inbox, Received, Verdict};
-use hookspan_core::time::{SECOND, Time};
+use hookspan_core::time::SECOND;
 use hookspan_core::{Engine, Share};
 use hookspan_embedded::{MemoryQueue, Receipt, SqliteTable};
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::server::Tasks;
 
 const SWEEP_EVERY: Duration = SECOND;
+const PURGE_EVERY: Duration = Duration::from_secs(2);
 /// A sweep with more to do starts again at once, so this only bounds the wait for a stop.
 const SWEEP_FOR: Duration = Duration::from_secs(3);
 
 pub fn spawn(tasks: &Tasks, engine: &Engine, queue: MemoryQueue, table: Arc<SqliteTable>) {
-    let (swept_from, sweeps) = watch::channel(Time::default());
     let stopping = || tasks.stopping.clone();
     tasks.running.spawn(stopping().run_until_cancelled_owned(dispatch(engine.clone(), queue, tasks.clone())));
     tasks.running.spawn(stopping().run_until_cancelled_owned(recover(engine.clone())));
-    tasks.running.spawn(stopping().run_until_cancelled_owned(purge(engine.clone(), table, sweeps)));
-    tasks.running.spawn(sweep(engine.clone(), swept_from, tasks.clone()));
+    tasks.running.spawn(stopping().run_until_cancelled_owned(purge(engine.clone(), table)));
+    tasks.running.spawn(sweep(engine.clone(), tasks.clone()));
 }
 
 async fn dispatch(engine: Engine, queue: MemoryQueue, tasks: Tasks) {
@@ -59,12 +58,10 @@ async fn recover(engine: Engine) {
     }
 }
 
-/// Announces when each sweep that reaches its end began.
-async fn sweep(engine: Engine, swept_from: watch::Sender<Time>, tasks: Tasks) {
+async fn sweep(engine: Engine, tasks: Tasks) {
     while !tasks.stopping.is_cancelled() {
         let (began, next) = (engine.now(), sleep(SWEEP_EVERY));
         match AssertUnwindSafe(engine.sweep(Share::default(), began + SWEEP_FOR)).catch_unwind().await {
-            Ok(Ok(swept)) if swept.finished => drop(swept_from.send_replace(began)),
             // The wait below is over already if the sweep ran out of time.
             Ok(Ok(_)) => {}
             Ok(Err(error)) => engine.report("sweep", &error),
@@ -74,12 +71,13 @@ async fn sweep(engine: Engine, swept_from: watch::Sender<Time>, tasks: Tasks) {
     }
 }
 
-/// The sweep extends the life of whatever is still owed, so only what it has had the chance to see may go.
-async fn purge(engine: Engine, table: Arc<SqliteTable>, mut sweeps: watch::Receiver<Time>) {
-    while sweeps.changed().await.is_ok() {
-        let swept_from = *sweeps.borrow_and_update();
-        if let Err(error) = table.purge(swept_from).await {
-            engine.report("delete what has expired", &error.into());
+/// The sweep extends the life of whatever is still owed, so only what expired before all that it has left to do may go.
+async fn purge(engine: Engine, table: Arc<SqliteTable>) {
+    loop {
+        sleep(PURGE_EVERY).await;
+        let purge = async { Ok(table.purge(engine.swept_until().await?).await?) };
+        if let Err(error) = purge.await {
+            engine.report("delete what has expired", &error);
         }
     }
 }

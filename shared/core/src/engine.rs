@@ -10,16 +10,17 @@ use futures::StreamExt;
 use quick_cache::sync::Cache;
 use quick_cache::{OptionsBuilder, UnitWeighter};
 
+use crate::clock::{SteadyClock, Timebase};
 use crate::delivery::{Parking, PayloadBudget};
 use crate::endpoint::Observed;
 use crate::error::{Error, Result};
 use crate::event::EventIds;
 use crate::id::Incarnation;
 use crate::metrics::{Counter, Metrics};
-use crate::ports::{Durability, Expect, Ports};
+use crate::ports::{Clock, Durability, Expect, Ports};
 use crate::project::Snapshot;
-use crate::settings::{Hosting, Settings};
-use crate::store::{Leased, Store, keys};
+use crate::settings::{Hosting, SecretStorage, Settings};
+use crate::store::{Leased, Store, Stored, keys};
 use crate::time::Time;
 use crate::timing::Timing;
 use crate::{event_type, key, secret};
@@ -45,6 +46,7 @@ pub struct Shared {
     pub(crate) hosting: Hosting,
     pub(crate) timing: Timing,
     pub(crate) started: Time,
+    pub(crate) clock: Timebase,
     pub(crate) metrics: Metrics,
     /// For the engine's own records, which it can make again after a power cut.
     pub(crate) store: Store,
@@ -71,11 +73,28 @@ impl Deref for Engine {
 }
 
 impl Engine {
-    pub fn new(ports: Ports, settings: Settings, hosting: Hosting) -> Self {
+    /// For one of many functions. It makes no call.
+    pub fn for_function(ports: Ports, settings: Settings, storage: SecretStorage) -> Self {
+        let clock = Timebase::Wall(ports.clock.clone());
+        Self::new(ports, clock, settings, Hosting::Functions(storage))
+    }
+
+    /// For the one process that owns the table. Its time goes on from where the last run's ended.
+    pub async fn for_one_process(ports: Ports, settings: Settings) -> Result<Self> {
+        let clock = SteadyClock::new(ports.clock.clone());
+        if let Some(item) = ports.table.get(&keys::clock()).await? {
+            clock.resume(Stored::read(&item)?.value).await;
+        }
+        Ok(Self::new(ports, Timebase::Steady(Arc::new(clock)), settings, Hosting::OneProcess))
+    }
+
+    fn new(ports: Ports, clock: Timebase, settings: Settings, hosting: Hosting) -> Self {
+        let ports = Ports { clock: Arc::new(clock.clone()), ..ports };
         let timing = Timing::new(&settings, hosting);
-        let store = Store::new(&ports);
+        let store = Store::new(&ports, clock.clone());
         Self(Arc::new(Shared {
-            started: ports.clock.now(),
+            started: clock.now(),
+            clock,
             metrics: Metrics::default(),
             synced: store.with(Durability::Synced),
             store,
@@ -104,7 +123,7 @@ impl Engine {
     }
 
     pub fn now(&self) -> Time {
-        self.ports.clock.now()
+        self.clock.now()
     }
 
     /// Logs and counts a failure that is Hookspan's own.

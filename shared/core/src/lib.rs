@@ -4,6 +4,7 @@
 //! `delivery::dead_letter`. What goes wrong on that way is made good by `sweep`.
 
 pub mod access;
+pub mod clock;
 pub mod delivery;
 pub mod endpoint;
 mod engine;

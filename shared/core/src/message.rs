@@ -165,4 +165,6 @@ pub enum DeadReason {
     /// The endpoint's circuit stayed open until the retry schedule's time was up.
     CircuitOpen,
     EndpointDisabled,
+    /// The table deleted its event during a stop of over 30 days, so it cannot be replayed.
+    Expired,
 }

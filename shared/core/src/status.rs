@@ -34,7 +34,7 @@ impl Engine {
             sweep_lag_seconds: self.sweep_lag().await?.as_secs(),
             queued: self.ports.queue.waiting().await?,
             moving_secrets: self.is_moving_secrets().await?,
-            now: self.now().into(),
+            now: self.clock.show(self.now()),
         })
     }
 }

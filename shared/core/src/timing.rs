@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use crate::settings::{Hosting, Settings};
-use crate::time::{DAY, SECOND};
+use crate::time::{DAY, HOUR, SECOND};
 
 /// The longest that one call to the table takes, its retries included.
 pub const TABLE_CALL: Duration = Duration::from_secs(3);
 
 /// The most that two functions' clocks differ by.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(1);
+
+/// DynamoDB deletes what has expired whether or not the sweep runs. What is owed outlives so long a stop.
+const LONGEST_STOP: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timing {
@@ -30,8 +33,15 @@ pub(crate) struct Timing {
     pub audit_every: Duration,
     /// How early the sweep queues what waits in the table, so that it is on time.
     pub sweep_lead: Duration,
-    /// How long the sweep may be late before the table deletes an event that is still owed.
+    /// An event is stored for this long past the time at which the sweep must look at a delivery of it.
     pub keep_margin: Duration,
+    /// A new event is stored for at least this long. Deliveries that end within the excess over
+    /// `keep_margin` never have to extend it.
+    pub first_keep: Duration,
+    /// How much more than `keep_margin` an extension gives, so that extensions are rare.
+    pub renewal: Duration,
+    /// However short the retention, nothing is deleted sooner: a message for it may still be on its way.
+    pub least_keep: Duration,
     /// How many calls to the table one use case has open.
     pub concurrency: usize,
 }
@@ -49,9 +59,13 @@ impl Timing {
             claim,
             audit_every: settings.repair_after,
             sweep_lead: 90 * SECOND,
-            keep_margin: 2 * DAY,
+            keep_margin: LONGEST_STOP + 12 * HOUR,
+            first_keep: LONGEST_STOP + DAY,
+            renewal: 4 * DAY,
+            least_keep: 2 * DAY,
             concurrency: 25,
         };
+        let margin = (settings.repair_after * 3).max(claim);
         match hosting {
             Hosting::Functions(_) => functions,
             // One process knows its own changes and writes, and purges only behind its own sweep.
@@ -63,7 +77,10 @@ impl Timing {
                 settled_after: Duration::ZERO,
                 audit_every: settings.repair_after.min(10 * SECOND),
                 sweep_lead: 3 * SECOND,
-                keep_margin: (settings.repair_after * 3).max(claim),
+                keep_margin: margin,
+                first_keep: margin,
+                renewal: margin,
+                least_keep: margin,
                 concurrency: 100,
                 ..functions
             },

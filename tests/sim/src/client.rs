@@ -60,7 +60,7 @@ impl Deployment {
         project: usize,
         read: impl AsyncFnOnce(&Engine, &Access<Read>) -> Result<T>,
     ) -> Result<T> {
-        let (_, engine) = &Link::start(&self.world, Role::Inspector, self.world.plan.hosting);
+        let engine = &Link::new(&self.world, Role::Inspector).engine(self.world.plan.hosting).await?;
         let id = self.project_id(project);
         read(engine, &engine.enter(engine.authenticate(ADMIN_KEY).await?, &id).await?).await
     }

@@ -103,7 +103,7 @@ async fn come_to_rest(world: &World) {
         tokio::time::sleep(MINUTE).await;
         let due = world.table.lock().at(world.now()).next_due();
         let failed = !world.ledger.lock().violations.is_empty();
-        if failed || (due.is_none() && world.queues.are_empty()) {
+        if failed || (world.table.lock().is_at_rest() && world.queues.are_empty()) {
             return;
         }
         world.sleep_until(due.unwrap_or_default()).await;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use hookspan_core::Engine;
 use hookspan_core::ports::{Ports, Sender, System};
-use hookspan_core::settings::{Hosting, SecretStorage, SettingError, Settings};
+use hookspan_core::settings::{SecretStorage, SettingError, Settings};
 use hookspan_core::time::Time;
 use hookspan_sender::HttpSender;
 use lambda_runtime::Context;
@@ -63,10 +63,10 @@ impl Function {
             queue: queue.clone(),
             vault: Arc::new(SecretsVault::new(&connection, variable("HOOKSPAN_SECRET_PREFIX")?)),
             sender: sender(&settings)?,
-            clock: Arc::new(System),
+            clock: connection.clock(),
             random: Arc::new(System),
         };
-        let engine = Engine::new(ports, settings, Hosting::Functions(secret_storage(lookup)?));
+        let engine = Engine::for_function(ports, settings, secret_storage(lookup)?);
         Ok(Self { engine, queue, stack: variable("HOOKSPAN_STACK")? })
     }
 

@@ -1,14 +1,15 @@
 //! Telling the operator of dead deliveries. A dead row stays due until this is done.
 
 use super::{Delivery, State};
+use crate::clock::Timebase;
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::message::{DeadLetter, MESSAGE_FORMAT};
+use crate::message::{DeadLetter, DeadReason, MESSAGE_FORMAT};
 use crate::metrics::Counter;
 use crate::store::Stored;
 
 impl Delivery {
-    fn unsent_dead_letter(&self) -> Option<DeadLetter> {
+    fn unsent_dead_letter(&self, clock: &Timebase) -> Option<DeadLetter> {
         let State::Dead { reason, at, due: Some(_) } = self.state else { return None };
         let last = self.attempts.last();
         Some(DeadLetter {
@@ -22,7 +23,7 @@ impl Delivery {
             reason,
             last_status_code: last.and_then(|last| last.status),
             last_error: last.and_then(|last| last.error.clone()),
-            dead_at: at.into(),
+            dead_at: clock.show(at),
         })
     }
 }
@@ -37,9 +38,15 @@ impl Engine {
         self.count_dead_letters(rows.iter().map(|row| &*row.route).collect()).await?;
         self.ports
             .queue
-            .send_dead_letters(rows.iter().filter_map(|row| row.unsent_dead_letter()).collect())
+            .send_dead_letters(rows.iter().filter_map(|row| row.unsent_dead_letter(&self.clock)).collect())
             .await?;
         self.metrics.add(Counter::DeadLetters, rows.len());
+        for row in
+            rows.iter().filter(|row| matches!(row.state, State::Dead { reason: DeadReason::Expired, .. }))
+        {
+            self.metrics.add(Counter::Faults, 1);
+            tracing::error!(delivery_id = %row.id(), "the table deleted an event that was still owed");
+        }
         let mark = |sent: Stored<Delivery>| async move {
             let state = sent.state.clone();
             let mark = |row: Option<&Delivery>| match row.filter(|row| row.state == state)? {

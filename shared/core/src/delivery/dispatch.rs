@@ -47,6 +47,7 @@ pub(super) struct Dispatch<'a> {
 #[derive(Clone, Copy)]
 enum Fate {
     Cancel,
+    Expire,
     Kill,
     Hold,
 }
@@ -149,11 +150,12 @@ impl Dispatch<'_> {
             }
             self.has_slot = true;
         }
-        if self.task.content.is_none() {
-            self.task.content = Box::pin(self.load_content(endpoint, &observed)).await?;
-        }
-        let Some(content) = self.task.content.clone() else {
-            return Box::pin(self.set_aside(Fate::Cancel)).await;
+        let content = match self.task.content.clone() {
+            Some(content) => content,
+            None => match Box::pin(self.load_content(endpoint, &observed)).await? {
+                Ok(content) => self.task.content.insert(content).clone(),
+                Err(fate) => return Box::pin(self.set_aside(fate)).await,
+            },
         };
         if !self.has_time() {
             return Ok(Some(Verdict::Later(SECOND)));
@@ -197,13 +199,14 @@ impl Dispatch<'_> {
     /// Any message may make an attempt that is due, but only the row's own carrier waits for one.
     fn not_ready(&self) -> Option<Verdict> {
         let (row, now) = (self.row.as_ref()?, self.engine.now());
+        let earliest = row.earliest(&self.engine.clock);
         match &row.state {
             State::Queued(queued) => {
                 let claimed_until = queued.claimed_until.filter(|_| !self.has_claim);
-                let ready_at = queued.at.max(claimed_until.unwrap_or_default());
+                let ready_at = queued.at.max(earliest).max(claimed_until.unwrap_or_default());
                 (ready_at > now).then(|| self.again_in(ready_at.since(now)))
             }
-            State::Waiting { at, .. } if *at <= now => None,
+            State::Waiting { at, .. } if earliest.max(*at) <= now => None,
             _ => Some(Verdict::Done),
         }
     }
@@ -274,18 +277,20 @@ impl Dispatch<'_> {
         &mut self,
         endpoint: &Endpoint,
         observed: &Observed,
-    ) -> Result<Option<Arc<Content>>> {
+    ) -> Result<Result<Arc<Content>, Fate>> {
         let engine = self.engine;
         let Some((event, item)) = engine.event(self.task.route.project, self.task.event).await? else {
-            return Ok(None);
+            return Ok(Err(Fate::Expire));
         };
         self.room = engine
             .payload_budget
             .room_for(event.facts.payload_bytes, observed, endpoint.condition.is_slow())
             .await;
-        let payload = engine.payload(&event, item).await?;
+        let Some(payload) = engine.payload(&event, item).await? else {
+            return Ok(Err(if event.facts.erased { Fate::Cancel } else { Fate::Expire }));
+        };
         let (event_type, kept_until, test) = (event.facts.event_type, event.kept_until, event.facts.test);
-        Ok(payload.map(|payload| Arc::new(Content { event_type, payload, kept_until, test })))
+        Ok(Ok(Arc::new(Content { event_type, payload, kept_until, test })))
     }
 
     /// The row, or what stands for it.
@@ -334,6 +339,7 @@ impl Dispatch<'_> {
         };
         let next = match fate {
             Fate::Cancel => row.cancelled(),
+            Fate::Expire => engine.dead(row, DeadReason::Expired),
             Fate::Kill => engine.dead(row, DeadReason::EndpointDisabled),
             Fate::Hold => engine.held(row),
         };

@@ -51,7 +51,8 @@ impl Engine {
     ) -> Result<Page<DeliveryView>> {
         let (project, paging) = (&*access.project, query.paging());
         let position = paging.position(|position| DeliveryId::from_bare(position).ok())?;
-        let mut window = Window::of(query.since, query.until)?.not_from(position.map(|id| id.event.next()));
+        let mut window =
+            Window::of(query.since, query.until, &self.clock)?.not_from(position.map(|id| id.event.next()));
         if let Some(id) = &query.event_id {
             let id: EventId =
                 id.trim().parse().map_err(|_| Error::invalid("event_id", "use an id like evt_…"))?;

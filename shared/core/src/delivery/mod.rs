@@ -25,6 +25,7 @@ pub(crate) use outcome::jitter;
 pub(crate) use rows::Edited;
 pub use view::{AttemptView, DeliveryView};
 
+use crate::clock::Timebase;
 use crate::id::{DeliveryId, EventId, Incarnation};
 use crate::json::{is_default, words};
 use crate::message::{DeadReason, Route};
@@ -232,11 +233,15 @@ impl Delivery {
 
     /// When it was first due.
     pub fn start(&self) -> Time {
-        self.deliver_at.unwrap_or(self.event.time())
+        self.deliver_at.unwrap_or_default().max(self.event.time())
     }
 
-    pub fn earliest(&self) -> Time {
-        self.not_before.unwrap_or_default()
+    /// `deliver_at` is by the wall clock, so it moves when that is set back.
+    pub fn earliest(&self, clock: &Timebase) -> Time {
+        match self.not_before {
+            Some(at) if self.not_before == self.deliver_at => clock.of_wall(at),
+            at => at.unwrap_or_default(),
+        }
     }
 
     fn add_attempt(&mut self, attempt: Attempt) {

@@ -9,11 +9,12 @@ use super::{Delivery, Mode, Shelf, State};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::id::{DeliveryId, Incarnation};
-use crate::message::{Message, Task};
+use crate::message::{DeadReason, Message, Task};
 use crate::metrics::Counter;
 use crate::ports::{Index, MAX_DELAY, Order, Outgoing, WorkQueue};
 use crate::project::Project;
 use crate::store::{Put, Record, Scan, Stored, TRIES, as_read, contended, keys, merge, range};
+use crate::time::Time;
 
 pub(crate) struct Edited {
     pub row: Stored<Delivery>,
@@ -36,17 +37,17 @@ impl Engine {
         known: Option<&Stored<Delivery>>,
         mut next: Delivery,
     ) -> Result<Put<Delivery>> {
-        let margin = self.timing.keep_margin;
-        match next.due().filter(|_| next.is_owed()) {
-            Some(due) if next.kept_until < due + margin => {
-                next.kept_until = due + margin * 2;
-                if !Box::pin(self.keep_event(next.route.project, next.event, next.kept_until)).await? {
-                    next = next.cancelled();
-                }
+        if let Some(until) = self.extension_for(&mut next) {
+            next.kept_until = until;
+            let exists = Box::pin(self.keep_event(next.route.project, next.event, until)).await?;
+            if !exists && next.is_owed() {
+                next = self.dead(next, DeadReason::Expired);
+                next.kept_until = until.max(self.now() + self.settings.retention);
             }
-            Some(_) => {}
+        }
+        if !next.is_owed() {
             // A finished row must outlast any message for it, or that would be sent again.
-            None => next.kept_until = next.kept_until.max(self.now() + margin.min(MAX_DELAY * 2)),
+            next.kept_until = next.kept_until.max(self.now() + self.timing.least_keep.min(MAX_DELAY * 2));
         }
         if matches!(next.state, State::Held { .. }) {
             Box::pin(self.ensure_drain(&next.route)).await?;
@@ -54,6 +55,27 @@ impl Engine {
             self.metrics.add(Counter::DeliveriesHeld, newly.into());
         }
         self.store.put(next, as_read(known)).await
+    }
+
+    /// Until when the row's event must be kept, if that is longer than it is. A long wait does not need an
+    /// extension yet: the row is only made due in time for one, and most end before then.
+    fn extension_for(&self, row: &mut Delivery) -> Option<Time> {
+        let (timing, retention) = (&self.timing, self.settings.retention);
+        let Some(due) = row.due().filter(|_| row.is_owed()) else {
+            let from = self.retained_from(row);
+            // With a little to spare for the event's other deliveries, which may end soon after.
+            return (from > row.start() && row.kept_until < from + retention)
+                .then(|| from + retention + retention / 30);
+        };
+        let extend_by = row.kept_until - timing.keep_margin;
+        match &mut row.state {
+            _ if due <= extend_by => None,
+            State::Held { due } | State::Waiting { due, .. } if self.now() + MAX_DELAY < extend_by => {
+                *due = extend_by;
+                None
+            }
+            _ => Some(due + timing.keep_margin + timing.renewal),
+        }
     }
 
     /// Edits the row until no other writer is in the way. `edit` gives `None` to leave it alone.

@@ -93,14 +93,14 @@ impl Engine {
     }
 
     fn may_have_expired(&self, row: &Delivery) -> bool {
-        self.now().since(row.start()) >= self.settings.retention.max(self.timing.keep_margin)
+        self.now().since(row.start()) >= self.settings.retention.max(self.timing.least_keep)
     }
 
     /// To be attempted at `at`, by a new message or, if that is far off, after a wait in the table.
     pub(crate) fn queued(&self, row: Delivery, at: Time, mode: Mode) -> Delivery {
         let now = self.now();
-        let (at, mode) =
-            if row.earliest() > at.max(now) { (row.earliest(), Mode::Normal) } else { (at, mode) };
+        let earliest = row.earliest(&self.clock);
+        let (at, mode) = if earliest > at.max(now) { (earliest, Mode::Normal) } else { (at, mode) };
         if at.since(now) > MAX_DELAY {
             return Delivery { state: State::Waiting { at, due: at - self.timing.sweep_lead }, ..row };
         }

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::Endpoint;
 use crate::access::{Access, Reads};
+use crate::clock::Timebase;
 use crate::delivery::State;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -87,13 +88,13 @@ struct Day {
 }
 
 impl Day {
-    fn of(&self, endpoint: &Endpoint) -> Activity {
+    fn of(&self, endpoint: &Endpoint, clock: &Timebase) -> Activity {
         let hours = (0..24).map(|hour| self.first + hour * HOUR).map(|hour| {
             let in_hour = self.counted.iter().filter(|counts| counts.hour == hour);
             let own = in_hour.filter_map(|counts| counts.counts.get(&endpoint.route.endpoint));
             let [succeeded, failed, waiting] =
                 own.fold([0; 3], |sum, own| std::array::from_fn(|at| sum[at] + own[at]));
-            ActivityHour { hour: hour.into(), succeeded, failed, waiting }
+            ActivityHour { hour: clock.show(hour), succeeded, failed, waiting }
         });
         Activity { hours: hours.collect() }
     }
@@ -102,7 +103,7 @@ impl Day {
 impl Engine {
     pub async fn endpoint_activity(&self, access: &Access<impl Reads>, id: &str) -> Result<Activity> {
         let endpoint = access.project.existing_endpoint(id)?;
-        Ok(self.last_day(&access.project).await?.of(endpoint))
+        Ok(self.last_day(&access.project).await?.of(endpoint, &self.clock))
     }
 
     /// By endpoint id. It costs no more reads than one endpoint's.
@@ -112,7 +113,7 @@ impl Engine {
             .project
             .endpoints
             .iter()
-            .map(|endpoint| (endpoint.id().to_owned(), day.of(endpoint)))
+            .map(|endpoint| (endpoint.id().to_owned(), day.of(endpoint, &self.clock)))
             .collect())
     }
 

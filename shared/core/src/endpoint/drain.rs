@@ -206,7 +206,7 @@ impl Backlog<'_> {
         let usable = |row: &Stored<Delivery>| {
             row.shelf().is_some_and(|shelf| shelves.contains(&shelf))
                 // Asking overrides a `Retry-After`, but not a `deliver_at`.
-                && ((asked && row.attempt_count > 0) || row.earliest() <= self.engine.now())
+                && ((asked && row.attempt_count > 0) || row.earliest(&self.engine.clock) <= self.engine.now())
         };
         Ok(rows.into_iter().flatten().filter(usable).min_by_key(|row| row.attempt_count).map(|row| row.id()))
     }

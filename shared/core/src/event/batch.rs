@@ -138,7 +138,8 @@ impl Engine {
             json::parse(json.as_bytes())?;
         let project = text::name("project", &project)?;
         let new = NewEvent { event_type, payload, tags, deliver_at };
-        let draft = Draft::new(new, idempotency_key.as_deref().or(default_key), self.now())?;
+        let draft =
+            Draft::new(new, idempotency_key.as_deref().or(default_key), self.clock.to_wall(self.now()))?;
         let (access, _) =
             futures::future::join(self.enter(caller.clone(), project), self.event_type(&draft.event_type))
                 .await;

@@ -1,4 +1,4 @@
-//! Erasing one event. What is left says that it happened, and keeps its idempotency key used.
+//! Erasing one event. What is left says that it happened, and holds a digest that keeps its idempotency key used.
 
 use super::{Event, Facts};
 use crate::access::{Access, Administer};
@@ -31,10 +31,12 @@ impl Engine {
         Ok(())
     }
 
-    async fn leave_tombstone(&self, known: &Event) -> Result<()> {
+    pub(crate) async fn leave_tombstone(&self, known: &Event) -> Result<()> {
         for _ in 0..TRIES {
             let Some((event, item)) = self.event(known.project, known.id).await? else { return Ok(()) };
-            let facts = Facts { erased: true, payload_bytes: 0, tags: Vec::new(), ..event.facts };
+            let (idempotency_key, key_digest, tags) = (None, event.key_digest(), Vec::new());
+            let facts =
+                Facts { erased: true, payload_bytes: 0, idempotency_key, key_digest, tags, ..event.facts };
             let tombstone = self.store.item(item.key, json::to_string(&facts), None, item.expires);
             if self.synced.put_item(tombstone, Expect::Revision(item.revision)).await? {
                 return Ok(());

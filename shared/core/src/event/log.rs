@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 use super::{Event, Target};
+use crate::clock::Timebase;
 use crate::delivery::Delivery;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -43,11 +44,11 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub fn of(since: Option<Timestamp>, until: Option<Timestamp>) -> Result<Self> {
+    pub fn of(since: Option<Timestamp>, until: Option<Timestamp>, clock: &Timebase) -> Result<Self> {
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             return Err(Error::invalid("since", "it is after until; swap them"));
         }
-        let at = |time: Timestamp| EventId::first_at(time.into());
+        let at = |time: Timestamp| EventId::first_at(clock.of_wall(time));
         Ok(Self { from: since.map_or(EventId::MIN, at), before: until.map_or(EventId::MAX, at) })
     }
 

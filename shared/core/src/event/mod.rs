@@ -59,6 +59,9 @@ pub(crate) struct Facts {
     pub targets: Vec<Target>,
     #[serde(rename = "k", default, skip_serializing_if = "is_default")]
     pub idempotency_key: Option<String>,
+    /// Takes the idempotency key's place once the event is erased.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key_digest: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -130,7 +133,7 @@ impl Event {
 
     /// When its deliveries are first due.
     pub fn start(&self) -> Time {
-        self.facts.deliver_at.unwrap_or(self.id.time())
+        self.facts.deliver_at.unwrap_or_default().max(self.id.time())
     }
 
     fn tag_keys(&self) -> impl Iterator<Item = Key> {
@@ -143,11 +146,18 @@ impl Event {
         self.part_keys().chain(self.tag_keys()).collect()
     }
 
+    fn key_digest(&self) -> Option<String> {
+        let digest = self.facts.idempotency_key.as_deref().map(|key| keys::digest(&[key]));
+        digest.or_else(|| self.facts.key_digest.clone())
+    }
+
+    fn reservation_key(&self) -> Option<Key> {
+        self.key_digest().map(|digest| keys::reservation_of_digest(self.project, &digest))
+    }
+
     /// Every item outside the log that belongs to it.
     pub fn satellites(&self) -> Vec<Key> {
-        let reservation =
-            self.facts.idempotency_key.as_deref().map(|key| keys::reservation(self.project, key));
-        self.attachments().into_iter().chain(reservation).collect()
+        self.attachments().into_iter().chain(self.reservation_key()).collect()
     }
 }
 

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::idempotency::{Earlier, Reserved};
 use super::{Event, Facts, Target, check_payload};
 use crate::access::{Access, Manage, Publish};
+use crate::clock::Timebase;
 use crate::endpoint::{PayloadFields, SkipReason};
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
@@ -64,8 +65,8 @@ pub struct AcceptedDelivery {
     pub endpoint_id: String,
 }
 
-impl From<&Event> for Accepted {
-    fn from(event: &Event) -> Self {
+impl Accepted {
+    fn of(event: &Event, clock: &Timebase) -> Self {
         let delivery = |target: &Target| AcceptedDelivery {
             id: event.delivery_to(target.endpoint),
             endpoint_id: target.endpoint_id(),
@@ -73,7 +74,7 @@ impl From<&Event> for Accepted {
         Self {
             id: event.id,
             event_type: event.facts.event_type.clone(),
-            created_at: event.id.time().into(),
+            created_at: clock.show(event.id.time()),
             deliveries: event.facts.targets.iter().map(delivery).collect(),
         }
     }
@@ -91,7 +92,7 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn new(new: NewEvent, idempotency_key: Option<&str>, now: Time) -> Result<Self> {
+    pub fn new(new: NewEvent, idempotency_key: Option<&str>, wall: Time) -> Result<Self> {
         check_payload("payload", &new.payload, limits::PAYLOAD_BYTES)?;
         let key =
             idempotency_key.map(|key| text::label("idempotency_key", key, limits::IDEMPOTENCY_KEY_BYTES));
@@ -105,8 +106,8 @@ impl Draft {
                 return Err(Error::invalid("tags", format!("give at most {}", limits::TAGS)));
             }
         }
-        let deliver_at = new.deliver_at.map(Time::from).filter(|at| *at > now);
-        if deliver_at > Some(now + limits::DELIVER_AHEAD) {
+        let deliver_at = new.deliver_at.map(Time::from).filter(|at| *at > wall);
+        if deliver_at > Some(wall + limits::DELIVER_AHEAD) {
             return Err(Error::invalid("deliver_at", "use a time at most 30 days ahead"));
         }
         Ok(Self {
@@ -146,6 +147,7 @@ impl Draft {
             payload_bytes: self.payload.get().len(),
             targets,
             idempotency_key: self.idempotency_key.clone(),
+            key_digest: None,
             tags: self.tags.clone(),
             deliver_at: self.deliver_at,
             skipped,
@@ -162,7 +164,8 @@ impl Engine {
         new: NewEvent,
         idempotency_key: Option<&str>,
     ) -> Result<Accepted> {
-        let (accepted, messages) = self.admit(access, Draft::new(new, idempotency_key, self.now())?).await?;
+        let (accepted, messages) =
+            self.admit(access, Draft::new(new, idempotency_key, self.clock.to_wall(self.now()))?).await?;
         self.queue_first_attempts(messages).await;
         Ok(accepted)
     }
@@ -213,7 +216,7 @@ impl Engine {
             Err(error) if error.is_ours() => Err(error),
             // A repeat gets its first reply even if the type has gone since.
             Err(refusal) => match Box::pin(self.earlier_use(&draft, project.incarnation)).await {
-                Ok(Earlier::Same(event)) => Ok((Accepted::from(&*event), Vec::new())),
+                Ok(Earlier::Same(event)) => Ok((Accepted::of(&event, &self.clock), Vec::new())),
                 Err(error) if error.is_ours() => Err(error),
                 _ => Err(refusal),
             },
@@ -227,12 +230,12 @@ impl Engine {
             if let Some(event) = self.store_event(project, &draft, expect).await? {
                 self.metrics.add(Counter::EventsAccepted, 1);
                 return Ok((
-                    Accepted::from(&event),
+                    Accepted::of(&event, &self.clock),
                     self.first_attempts(project, event, draft.payload).await?,
                 ));
             }
             match Box::pin(self.earlier_use(&draft, project.incarnation)).await? {
-                Earlier::Same(event) => return Ok((Accepted::from(&*event), Vec::new())),
+                Earlier::Same(event) => return Ok((Accepted::of(&event, &self.clock), Vec::new())),
                 Earlier::Free(free) => expect = free,
             }
         }
@@ -243,7 +246,7 @@ impl Engine {
     async fn store_event(&self, project: &Snapshot, draft: &Draft, expect: Expect) -> Result<Option<Event>> {
         let facts = draft.facts(project);
         let writing = self.begin_event(project);
-        let kept_until = self.first_expiry(draft.deliver_at.unwrap_or(writing.id.time()));
+        let kept_until = self.first_expiry(draft.deliver_at.unwrap_or_default().max(writing.id.time()));
         let event = Event { project: project.incarnation, id: writing.id, kept_until, facts };
 
         // On SQLite a transaction spares the wait for a commit. On DynamoDB it would cost double.
@@ -272,7 +275,7 @@ impl Engine {
         let stored = match with_event {
             Some(reservation) => {
                 let both = vec![unlisted(reservation, expect), unlisted(item, Expect::Anything)];
-                self.store.table.transact(both).await.map_err(Error::from)
+                self.store.transact(both).await
             }
             None => self.synced.put_item(item, Expect::Anything).await,
         };

@@ -64,7 +64,7 @@ impl Engine {
     ) -> Result<Page<EventView>> {
         let (project, paging) = (&access.project, query.paging());
         let position = paging.position(|position| EventId::from_bare(position).ok())?;
-        let window = Window::of(query.since, query.until)?.not_from(position);
+        let window = Window::of(query.since, query.until, &self.clock)?.not_from(position);
         let look_up = |id: EventId| async move {
             let entry = self.entry(project.incarnation, id).await?;
             Ok(entry.map_or(Passage::Jumped(id), |entry| Passage::Entry(Box::new(entry))))
@@ -101,16 +101,19 @@ impl Engine {
     pub async fn feed(&self, access: &Access<impl Reads>, query: &FeedQuery) -> Result<Page<EventView>> {
         let (project, paging) = (&access.project, query.paging());
         let position = paging.position(|position| EventId::from_bare(position.strip_prefix(FEED)?).ok())?;
-        let window = Window::of(query.since, None)?.not_before(position.unwrap_or(EventId::MIN));
+        let window = Window::of(query.since, None, &self.clock)?.not_before(position.unwrap_or(EventId::MIN));
         let window = window.not_from(Some(self.horizon()));
         let from = |id: EventId| format!("{FEED}{}", id.bare());
+        // A cursor goes no further than the events that were read, so it rests on no clock.
+        let mut next = window.from;
         let seen = self.log(project, window, Order::Ascending).map_ok(|entry| {
+            next = entry.event.id.next();
             let wanted = !entry.event.facts.test && self.is_retained(&entry);
-            seen(from(entry.event.id.next()), entry, wanted)
+            seen(from(next), entry, wanted)
         });
         let mut page = self.with_payloads(project, paging.fill(seen).await?).await?;
         page.data.retain(|event| !event.erased);
-        page.next_cursor.get_or_insert_with(|| page::cursor(&from(window.from.max(window.before))));
+        page.next_cursor.get_or_insert_with(|| page::cursor(&from(next)));
         Ok(page)
     }
 

@@ -26,6 +26,7 @@ pub struct EventView {
     #[schema(value_type = Value)]
     pub payload: Option<Box<RawValue>>,
     pub tags: Vec<String>,
+    /// Null once erased.
     pub idempotency_key: Option<String>,
     pub deliver_at: Option<Timestamp>,
     /// It was sent to one endpoint on request.
@@ -90,11 +91,11 @@ impl Engine {
         Ok(EventView {
             id,
             event_type: facts.event_type,
-            created_at: id.time().into(),
+            created_at: self.clock.show(id.time()),
             erased: payload.is_none(),
             payload,
             tags: facts.tags,
-            idempotency_key: facts.idempotency_key,
+            idempotency_key: facts.idempotency_key.filter(|_| !facts.erased),
             deliver_at: facts.deliver_at.map(Into::into),
             test: facts.test,
             deliveries,

@@ -81,6 +81,9 @@ pub(crate) struct Job {
     from: EventId,
     before: EventId,
     due: Option<Time>,
+    /// By the engine's time, unlike the view's.
+    #[serde(default)]
+    finished_at: Option<Time>,
 }
 
 impl Record for Job {
@@ -93,13 +96,15 @@ impl Record for Job {
     }
 
     fn expires(&self) -> Option<Time> {
-        self.view.finished_at.map(|at| Time::from(at) + 30 * DAY)
+        self.finished_at.map(|at| at + 30 * DAY)
     }
 }
 
 impl Job {
-    fn ended(mut self, status: JobStatus, now: Time) -> Self {
-        (self.view.status, self.view.finished_at, self.due) = (status, Some(now.into()), None);
+    fn ended(mut self, status: JobStatus, engine: &Engine) -> Self {
+        let now = engine.now();
+        (self.view.status, self.view.finished_at) = (status, Some(engine.clock.show(now)));
+        (self.due, self.finished_at) = (None, Some(now));
         self
     }
 }
@@ -119,7 +124,7 @@ impl Engine {
     ) -> Result<JobView> {
         let (endpoint, now) = (access.project.existing_endpoint(endpoint_id)?, self.now());
         let (include, dry_run) = (new.include.unwrap_or(Include::Dead), new.dry_run.unwrap_or(false));
-        let window = Window::of(new.since, new.until)?.not_from(Some(self.present()));
+        let window = Window::of(new.since, new.until, &self.clock)?.not_from(Some(self.present()));
         if !dry_run {
             endpoint.check_enabled()?;
             // A replay says that the receiver is back, so an open circuit is tried at once.
@@ -146,7 +151,7 @@ impl Engine {
             scanned: 0,
             matched: 0,
             replayed: 0,
-            created_at: now.into(),
+            created_at: self.clock.show(now),
             finished_at: None,
         };
         let job = Job {
@@ -156,6 +161,7 @@ impl Engine {
             from: window.from,
             before: window.before,
             due: Some(now),
+            finished_at: None,
         };
         let job = self.synced.put(job, Expect::Absent).await?.done();
         let job = job.ok_or_else(|| Error::unavailable("two jobs drew the same id"))?;
@@ -172,7 +178,7 @@ impl Engine {
     /// What the job has already handed to the endpoint, a few seconds' worth, is still sent.
     pub async fn cancel_job(&self, access: &Access<Manage>, id: &str) -> Result<JobView> {
         let cancel = |job: Option<&Job>| {
-            Some(job.filter(|job| job.due.is_some())?.clone().ended(JobStatus::Cancelled, self.now()))
+            Some(job.filter(|job| job.due.is_some())?.clone().ended(JobStatus::Cancelled, self))
         };
         let job = self
             .synced

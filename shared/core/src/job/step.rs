@@ -38,7 +38,7 @@ impl Chore for Job {
         let Some(endpoint) =
             endpoint.filter(|endpoint| self.view.dry_run || endpoint.state != EndpointState::Disabled)
         else {
-            return Ok(Step::Next(self.ended(JobStatus::Cancelled, now)));
+            return Ok(Step::Next(self.ended(JobStatus::Cancelled, engine)));
         };
         let room = if self.view.dry_run {
             EVENTS_A_STEP
@@ -57,7 +57,7 @@ impl Chore for Job {
             self.view.replayed +=
                 engine.try_each(replays).await?.into_iter().filter(|replayed| *replayed).count() as u64;
         }
-        let Some(rest) = found.rest else { return Ok(Step::Next(self.ended(JobStatus::Done, engine.now()))) };
+        let Some(rest) = found.rest else { return Ok(Step::Next(self.ended(JobStatus::Done, engine))) };
         let stopped = endpoint.state == EndpointState::Paused || endpoint.condition.circuit_is_open();
         let wait = if room > 0 {
             0
@@ -117,17 +117,15 @@ impl Job {
         entry: &Entry,
     ) -> Result<Option<Delivery>> {
         let (event, own) = (&entry.event, endpoint.route.endpoint);
-        if event.facts.erased
-            || event.facts.test
-            || engine.now().since(event.start()) >= engine.settings.retention
-        {
+        if event.facts.erased || event.facts.test {
             return Ok(None);
         }
-        let all = self.view.include == Include::All;
         if let Some(row) = entry.row(own) {
-            return Ok(
-                ((all && !row.is_owed()) || row.replayed_by.contains(&self.number)).then(|| row.clone())
-            );
+            let finished = self.view.include == Include::All && !row.is_owed() && engine.is_row_retained(row);
+            return Ok((finished || row.replayed_by.contains(&self.number)).then(|| row.clone()));
+        }
+        if engine.now().since(event.start()) >= engine.settings.retention {
+            return Ok(None);
         }
         // One that the event lists, and that has no row, is on its way already.
         if event.facts.targets.iter().any(|target| target.endpoint == own)

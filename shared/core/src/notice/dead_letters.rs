@@ -93,10 +93,10 @@ impl Engine {
                     project: routes[0].project_id.clone(),
                     count: 0,
                     endpoints: BTreeMap::new(),
-                    since: now.into(),
-                    until: now.into(),
+                    since: self.clock.show(now),
+                    until: self.clock.show(now),
                 });
-                counts.until = counts.until.max(now.into());
+                counts.until = counts.until.max(self.clock.show(now));
                 for route in routes {
                     counts.count += 1;
                     *counts.endpoints.entry(route.endpoint_id.clone()).or_default() += 1;

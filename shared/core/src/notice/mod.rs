@@ -70,6 +70,9 @@ pub(crate) struct Notice {
     id: Incarnation,
     news: EndpointNews,
     about: About,
+    /// By the engine's time. Without it, the notice is due from the time that it tells of.
+    #[serde(default)]
+    due: Option<Time>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,8 +93,13 @@ impl Notice {
     ) {
         if route.project_id != OPERATOR_PROJECT {
             let (project, endpoint_id) = (route.project_id.clone(), route.endpoint_id.clone());
-            let about = About { project, endpoint_id, reason: reason.to_owned(), at: engine.now().into() };
-            change.start(&Self { id: Incarnation(engine.random()), news, about });
+            let about = About {
+                project,
+                endpoint_id,
+                reason: reason.to_owned(),
+                at: engine.clock.show(engine.now()),
+            };
+            change.start(&Self { id: Incarnation(engine.random()), news, about, due: Some(engine.now()) });
         }
     }
 }
@@ -108,7 +116,7 @@ impl Record for Notice {
 
 impl Chore for Notice {
     fn due(&self) -> Option<Time> {
-        Some(self.about.at.into())
+        self.due.or(Some(self.about.at.into()))
     }
 
     async fn step(self, engine: &Engine) -> Result<Step<Self>> {

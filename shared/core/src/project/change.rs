@@ -67,7 +67,7 @@ impl Engine {
                 true => deletion(key.clone(), current.stored.unchanged()),
                 false => self.store.stage(&change.project, current.stored.unchanged()).0,
             });
-            let made = self.store.table.transact(change.writes).await;
+            let made = self.store.transact(change.writes).await;
             self.projects.forget(&known.id).await;
             if made? {
                 drop(turn);

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{OPERATOR_PROJECT, Project};
 use crate::access::{Access, Administer, Oversee, Permit, Reads};
+use crate::clock::Timebase;
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::id::Incarnation;
@@ -49,9 +50,9 @@ pub struct ProjectView {
 }
 
 impl Project {
-    fn view(&self) -> ProjectView {
+    fn view(&self, clock: &Timebase) -> ProjectView {
         let Self { id, name, max_endpoints, created_at, .. } = self.clone();
-        ProjectView { id, name, max_endpoints, created_at: created_at.into() }
+        ProjectView { id, name, max_endpoints, created_at: clock.show(created_at) }
     }
 
     fn apply(&mut self, fields: &ProjectFields) -> Result<()> {
@@ -81,11 +82,11 @@ impl Engine {
         }
         let made = self.synced.put(project, Expect::Absent).await?.done().ok_or_else(|| taken("exists"))?;
         permit.audit("project.create", Some(id), id);
-        Ok(made.view())
+        Ok(made.view(&self.clock))
     }
 
     pub fn get_project(&self, access: &Access<impl Reads>) -> ProjectView {
-        access.project.view()
+        access.project.view(&self.clock)
     }
 
     pub async fn update_project(
@@ -95,9 +96,9 @@ impl Engine {
     ) -> Result<ProjectView> {
         let changed = self.change_project(&access.project, |_, change| {
             change.project.apply(&fields)?;
-            Ok(Some(change.project.view()))
+            Ok(Some(change.project.view(&self.clock)))
         });
-        let changed = changed.await?.unwrap_or_else(|| access.project.view());
+        let changed = changed.await?.unwrap_or_else(|| access.project.view(&self.clock));
         self.outlast_leases(&access.project).await;
         access.audit("project.update", access.project_id());
         Ok(changed)
@@ -107,7 +108,11 @@ impl Engine {
         let all = range(keys::ALL_PROJECTS).after(paging.after()?.as_deref());
         let read = |entry: IndexEntry| async move {
             let project = self.store.get::<Project>(&entry.key).await?;
-            Ok(Seen { position: entry.sort, found: project.map(|project| project.view()), cost: 1 })
+            Ok(Seen {
+                position: entry.sort,
+                found: project.map(|project| project.view(&self.clock)),
+                cost: 1,
+            })
         };
         paging
             .fill(self.store.entries(Index::Project, all).map_ok(read).try_buffered(paging.read_ahead()))

@@ -93,7 +93,11 @@ pub fn payload_part(project: Incarnation, event: EventId, part: usize) -> Key {
 }
 
 pub fn reservation(project: Incarnation, idempotency_key: &str) -> Key {
-    alone(format!("once#{project}#{}", digest(&[idempotency_key])))
+    reservation_of_digest(project, &digest(&[idempotency_key]))
+}
+
+pub fn reservation_of_digest(project: Incarnation, digest: &str) -> Key {
+    alone(format!("once#{project}#{digest}"))
 }
 
 pub fn tag(project: Incarnation, shard: u8, tag: &str) -> String {

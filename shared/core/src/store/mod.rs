@@ -17,6 +17,7 @@ pub use leased::Leased;
 pub use locks::Locks;
 pub use scan::{Scan, merge, range};
 
+use crate::clock::{Mark, Timebase};
 use crate::error::{Code, Error, Result};
 use crate::json;
 use crate::ports::{Change, Durability, Expect, Item, Key, Listing, Ports, Random, Table, Write, Written};
@@ -60,6 +61,12 @@ pub trait Record: Serialize + FromItem + Clone + Send + Sync {
     /// then go on reading all that they can read rightly, and refuse only the rest.
     fn format(&self) -> u8 {
         1
+    }
+}
+
+impl Record for Mark {
+    fn key(&self) -> Key {
+        keys::clock()
     }
 }
 
@@ -130,13 +137,14 @@ pub struct Store {
     pub table: Arc<dyn Table>,
     random: Arc<dyn Random>,
     locks: Arc<Locks<Key>>,
+    clock: Timebase,
     durability: Durability,
 }
 
 impl Store {
-    pub fn new(ports: &Ports) -> Self {
+    pub fn new(ports: &Ports, clock: Timebase) -> Self {
         let (table, random) = (ports.table.clone(), ports.random.clone());
-        Self { table, random, locks: Arc::default(), durability: Durability::Ordered }
+        Self { table, random, locks: Arc::default(), clock, durability: Durability::Ordered }
     }
 
     pub fn with(&self, durability: Durability) -> Self {
@@ -166,7 +174,31 @@ impl Store {
     }
 
     pub async fn write(&self, write: Write) -> Result<Written> {
+        self.mark_the_time().await?;
         Ok(self.table.write(write, self.durability).await?)
+    }
+
+    /// Says whether every expectation held.
+    pub async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+        self.mark_the_time().await?;
+        Ok(self.table.transact(writes).await?)
+    }
+
+    /// Lets the next start know a time that is later than any in what was stored.
+    async fn mark_the_time(&self) -> Result<()> {
+        let Timebase::Steady(clock) = &self.clock else { return Ok(()) };
+        if clock.due_mark().is_none() {
+            return Ok(());
+        }
+        Box::pin(async {
+            let _turn = self.lock(&keys::clock()).await;
+            if let Some(mark) = clock.due_mark() {
+                self.table.write(self.stage(&mark, Expect::Anything).0, Durability::Ordered).await?;
+                clock.note_stored(&mark);
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// Writes an item that is in no index. Says whether the expectation held.

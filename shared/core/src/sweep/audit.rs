@@ -75,7 +75,8 @@ impl Chore for Watch {
         let (mut lost, mut items) = (Vec::new(), 0);
         self.due = loop {
             if items >= ITEMS_A_STEP || lost.len() >= REPAIRS_A_STEP {
-                break Some(now);
+                // Being overdue keeps the events that are left from being purged.
+                break Some(now.min(self.cursor.time() + engine.settings.repair_after * 2));
             }
             let Some(entry) = entries.try_next().await? else {
                 self.cursor = self.cursor.max(horizon);

@@ -101,13 +101,21 @@ impl Engine {
 
     /// How long the item that has been due for longest has waited.
     pub(crate) async fn sweep_lag(&self) -> Result<Duration> {
+        let swept_until = self.swept_until().await?;
+        Ok(self.now().since(swept_until))
+    }
+
+    /// All that was due before this time has been done. What an owed delivery needs expires only after that
+    /// delivery is due, so a table may delete what expired before this time, however long it was stopped.
+    pub async fn swept_until(&self) -> Result<Time> {
+        let now = self.now();
         let oldest = |partition: String| async move {
             let first = self.store.entries(Index::Due, range(partition).first_page(1)).try_next().await?;
             Ok(first.map_or(Time::END, |entry| keys::due_time(&entry.sort)))
         };
         let oldest =
             self.try_each(keys::due_partitions(true).chain(keys::due_partitions(false)).map(oldest)).await?;
-        Ok(self.now().since(oldest.into_iter().min().unwrap_or(Time::END)))
+        Ok(oldest.into_iter().fold(now, Time::min))
     }
 
     async fn pass(&self, share: Share, due_by: Time, deadline: Time) -> Result<Swept> {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use hookspan_core::Engine;
-use hookspan_core::ports::{PortError, PortResult, Ports};
+use hookspan_core::clock::CorrectedClock;
+use hookspan_core::ports::{Clock, PortError, PortResult, Ports};
 use hookspan_core::settings::Hosting;
-use hookspan_core::time::millis;
+use hookspan_core::time::{Time, millis};
 use hookspan_core::timing::TABLE_CALL;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -38,31 +39,62 @@ pub(super) enum Service {
     Other,
 }
 
+/// A process's own clock.
+pub struct LocalClock {
+    world: Arc<World>,
+    /// How far it is ahead of the slowest possible one.
+    ahead: Duration,
+    /// Whether it has the world's clock error.
+    pub is_wrong: AtomicBool,
+}
+
+impl Clock for LocalClock {
+    fn now(&self) -> Time {
+        let right = self.world.now() + self.ahead - self.world.plan.skew / 2;
+        let error = if self.is_wrong.load(Relaxed) { self.world.clock_error() } else { 0 };
+        Time(right.0.saturating_add_signed(error))
+    }
+}
+
 pub struct Link {
     pub(super) world: Arc<World>,
     pub(super) role: Role,
-    /// How far its clock is ahead of the slowest possible one.
-    pub(super) ahead: Duration,
-    /// Whether its clock has the world's clock error.
-    pub wrong_clock: AtomicBool,
+    pub clock: Arc<CorrectedClock<LocalClock>>,
     ended: AtomicBool,
     ending: Notify,
 }
 
 impl Link {
-    pub fn start(world: &Arc<World>, role: Role, hosting: Hosting) -> (Arc<Self>, Engine) {
+    pub fn new(world: &Arc<World>, role: Role) -> Arc<Self> {
         let ahead = world.plan.skew * world.below(3) as u32 / 2;
-        let (wrong_clock, ended, ending) = (world.plan.is_one_process().into(), false.into(), Notify::new());
-        let link = Arc::new(Self { world: world.clone(), role, ahead, wrong_clock, ended, ending });
+        let own = LocalClock { world: world.clone(), ahead, is_wrong: world.plan.is_one_process().into() };
+        let clock = Arc::new(CorrectedClock::new(own));
+        Arc::new(Self { world: world.clone(), role, clock, ended: false.into(), ending: Notify::new() })
+    }
+
+    pub async fn engine(self: &Arc<Self>, hosting: Hosting) -> hookspan_core::Result<Engine> {
         let ports = Ports {
-            table: link.clone(),
-            queue: link.clone(),
-            vault: link.clone(),
-            sender: link.clone(),
-            clock: link.clone(),
-            random: link.clone(),
+            table: self.clone(),
+            queue: self.clone(),
+            vault: self.clone(),
+            sender: self.clone(),
+            clock: self.clock.clone(),
+            random: self.clone(),
         };
-        (link, Engine::new(ports, world.plan.settings.clone(), hosting))
+        let settings = self.world.plan.settings.clone();
+        match hosting {
+            Hosting::Functions(storage) => Ok(Engine::for_function(ports, settings, storage)),
+            Hosting::OneProcess => Engine::for_one_process(ports, settings).await,
+        }
+    }
+
+    /// Waits for a reply that AWS has just sent, and shows its date to the process's clock.
+    async fn await_reply(&self, sent: Time, back: Duration) {
+        let date = Time(self.world.now().seconds() * 1000);
+        pause(back).await;
+        if !self.world.plan.is_one_process() {
+            self.clock.check(sent, date);
+        }
     }
 
     /// `None` if the process ends first, in which case the work is dropped where it stands.
@@ -130,10 +162,10 @@ impl Link {
     pub(super) async fn read<T>(&self, service: Service, read: impl FnOnce(&World) -> T) -> PortResult<T> {
         self.may_crash().await;
         self.refusal(service).await?;
-        let (there, back) = self.latency(false, TABLE_CALL);
+        let ((there, back), sent) = (self.latency(false, TABLE_CALL), self.clock.own.now());
         pause(there).await;
         let found = read(&self.world);
-        pause(back).await;
+        self.await_reply(sent, back).await;
         Ok(found)
     }
 
@@ -146,7 +178,7 @@ impl Link {
     ) -> PortResult<T> {
         self.may_crash().await;
         self.refusal(service).await?;
-        let (there, back) = self.latency(true, limit);
+        let ((there, back), sent) = (self.latency(true, limit), self.clock.own.now());
         if self.role != Role::Serve && self.strikes(Fault::Crash) {
             // The request has left, and lands although its sender is gone.
             let (world, lands_in) = (self.world.clone(), self.world.up_to(limit));
@@ -171,7 +203,7 @@ impl Link {
             sleep(TRY_TIMEOUT).await;
             result = effect(&self.world);
         }
-        pause(back).await;
+        self.await_reply(sent, back).await;
         self.may_crash().await;
         Ok(result)
     }

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use hookspan_core::message::DeadLetter;
 use hookspan_core::ports::{
-    ADMIN_KEY_SECRET, Change, Clock, Durability, Index, IndexEntry, Item, Key, Outgoing, PortError,
-    PortResult, Queue, Random, Range, Reply, Request, Sender, Slice, Table, Vault, Write, Written,
+    ADMIN_KEY_SECRET, Change, Durability, Index, IndexEntry, Item, Key, Outgoing, PortError, PortResult,
+    Queue, Random, Range, Reply, Request, Sender, Slice, Table, Vault, Write, Written,
 };
-use hookspan_core::time::{MINUTE, Time};
+use hookspan_core::time::MINUTE;
 use hookspan_core::timing::TABLE_CALL;
 use secrecy::SecretString;
 use url::Url;
@@ -30,14 +29,6 @@ const SECRET_BYTES: usize = 64 * 1024;
 
 /// A call that has its effect once, however often the SDK sends it.
 const ONCE: (Duration, bool) = (TABLE_CALL, false);
-
-impl Clock for Link {
-    fn now(&self) -> Time {
-        let right = self.world.now() + self.ahead - self.world.plan.skew / 2;
-        let error = if self.wrong_clock.load(Relaxed) { self.world.clock_error() } else { 0 };
-        Time(right.0.saturating_add_signed(error))
-    }
-}
 
 impl Random for Link {
     fn fill(&self, bytes: &mut [u8]) {

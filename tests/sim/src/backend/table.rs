@@ -110,7 +110,7 @@ impl Table {
     /// Does what the table does by itself as time passes. SQLite purges only when it is told to.
     pub fn at(&mut self, now: Time) -> &mut Self {
         if !self.embedded {
-            self.purge(now);
+            self.purge(now, now);
         }
         while let Some(change) = self.lagging.first_entry().filter(|change| change.key().0 <= now) {
             let (old, new) = change.remove();
@@ -182,8 +182,8 @@ impl Table {
         true
     }
 
-    pub fn purge(&mut self, now: Time) {
-        while let Some(expired) = self.expiring.first_entry().filter(|row| row.key().0 <= now) {
+    pub fn purge(&mut self, before: Time, now: Time) {
+        while let Some(expired) = self.expiring.first_entry().filter(|row| row.key().0 < before) {
             let row = expired.remove();
             let old = self.set(&row.item.key, None, now);
             self.unsynced.extend(self.embedded.then(|| (row.item.key.clone(), old)));
@@ -203,6 +203,12 @@ impl Table {
         let firsts = self.indexes[Index::Due as usize].0.values().filter_map(|due| due.keys().next());
         let time = |sort: &String| Time(sort.split('#').next().and_then(|at| at.parse().ok()).unwrap_or(0));
         firsts.map(time).chain(self.lagging.keys().next().map(|(at, _)| *at)).min()
+    }
+
+    /// Whether nothing is due but the trim, which never ends while the retention is short.
+    pub fn is_at_rest(&self) -> bool {
+        let mut due = self.indexes[Index::Due as usize].0.values().flat_map(BTreeMap::values);
+        self.lagging.is_empty() && due.all(|row| row.item.key.partition == "trim")
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {

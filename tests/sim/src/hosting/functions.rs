@@ -40,11 +40,13 @@ impl Deployment {
             Some(process) => process,
             None => {
                 sleep(world.millis(30, 150)).await;
-                Link::start(world, role, hosting)
+                let link = Link::new(world, role);
+                let engine = link.engine(hosting).await.ok()?;
+                (link, engine)
             }
         };
         // A function may wake with a wrong clock. Its deadline is by Lambda's own.
-        link.wrong_clock.store(world.clock_error() != 0 && world.odds(0.5), Relaxed);
+        link.clock.own.is_wrong.store(world.clock_error() != 0 && world.odds(0.5), Relaxed);
         let limit = timeout_seconds(role) * SECOND;
         let deadline = world.now() + limit - CLOSING_SECONDS * SECOND;
         let output = timeout(limit, link.run(work(&engine, deadline))).await;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::future::{join3, select};
+use futures::future::{join, join3, select};
 use hookspan_core::Engine;
 use hookspan_core::id::Incarnation;
 use hookspan_core::message::Message;
@@ -24,10 +24,14 @@ impl Deployment {
     pub(super) async fn keep_serving(self: Rc<Self>) {
         let world = &self.world;
         loop {
-            let process = Link::start(world, Role::Serve, Hosting::OneProcess);
-            self.ready.borrow_mut()[Role::Serve as usize] = vec![process.clone()];
-            let (link, engine) = &process;
-            link.run(join3(self.dispatch(&process), self.sweep(engine), engine.recover())).await;
+            let link = Link::new(world, Role::Serve);
+            if let Some(Ok(engine)) = link.run(link.engine(Hosting::OneProcess)).await
+                && *world.stopped_until.lock() <= world.now()
+            {
+                let process = (link.clone(), engine.clone());
+                self.ready.borrow_mut()[Role::Serve as usize] = vec![process.clone()];
+                link.run(join3(self.dispatch(&process), self.sweep(&engine), engine.recover())).await;
+            }
             world.queues.purge_work();
             if world.strikes(Fault::PowerCut) {
                 world.table.lock().cut_power(|unsynced| world.below(unsynced + 1), world.now());
@@ -77,9 +81,9 @@ impl Deployment {
 
     async fn sweep(&self, engine: &Engine) {
         loop {
-            let began = engine.now();
-            if engine.sweep(Default::default(), began + SWEEP_FOR).await.is_ok_and(|swept| swept.finished) {
-                self.world.table.lock().purge(began);
+            let sweep = engine.sweep(Default::default(), engine.now() + SWEEP_FOR);
+            if let (_, Ok(swept_until)) = join(sweep, engine.swept_until()).await {
+                self.world.table.lock().purge(swept_until, self.world.now());
             }
             self.next_sweep(SECOND, || engine.now()).await;
         }

@@ -302,6 +302,7 @@ impl Ledger {
                     && now.since(id.event.time()) + self.skew >= schedule.mul_f64(0.8)
             }
             DeadReason::Gone | DeadReason::ClientError => delivery.requests > 0,
+            DeadReason::Expired => false,
             DeadReason::EndpointDisabled => endpoint.may_be_disabled(id.event.time() - self.skew, now),
         };
         if !has_cause || letter.attempts > delivery.requests {

@@ -106,7 +106,7 @@ impl Tenant<'_> {
         loop {
             let read = async |engine: &Engine, access: &Access<Read>| engine.feed(access, &self.feed).await;
             let Ok(page) = self.deployment.within(PROJECT, read).await else { break };
-            page.data.iter().for_each(|event| drop(unseen.remove(&event.id)));
+            unseen.retain(|id| page.data.iter().all(|event| event.id != *id));
             let moved = std::mem::replace(&mut self.feed.cursor, page.next_cursor) != self.feed.cursor;
             if unseen.is_empty() || !moved || world.now().since(began) > 5 * MINUTE {
                 break;

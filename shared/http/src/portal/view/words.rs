@@ -81,6 +81,7 @@ pub fn dead_reason(reason: DeadReason) -> &'static str {
         DeadReason::ClientError => "A 4xx answer, which this endpoint does not retry",
         DeadReason::CircuitOpen => "The endpoint kept failing until the retries ran out",
         DeadReason::EndpointDisabled => "The endpoint was disabled",
+        DeadReason::Expired => "Its event was deleted before it could be sent",
     }
 }
 
