@@ -72,6 +72,7 @@ impl Client {
         self.repeatable(|| self.request(Method::GET, route)).await
     }
 
+    /// Sent once: if its reply is lost, a second request could make a second key, endpoint or replay.
     pub async fn post(&self, route: &Route, body: &Fields) -> anyhow::Result<Record> {
         self.post_json(route, body.json().into()).await
     }
@@ -100,6 +101,7 @@ impl Client {
         self.repeatable(|| self.with_body(Method::PUT, route, body.json().into())).await
     }
 
+    /// Retried, like `put`: it sets fields to given values, so a second request changes nothing more.
     pub async fn patch(&self, route: &Route, body: &Fields) -> anyhow::Result<Record> {
         self.repeatable(|| self.with_body(Method::PATCH, route, body.json().into())).await
     }

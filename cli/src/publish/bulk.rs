@@ -22,6 +22,7 @@ pub struct Options {
     #[arg(short, long)]
     pub file: Option<PathBuf>,
     /// Give the Nth event the key PREFIX:N unless it has one, so that a second run duplicates nothing
+    /// [default: a random one, for retries]
     #[arg(long, value_name = "PREFIX", value_parser = input::word)]
     pub key_prefix: Option<String>,
     /// Pass over the lines before this one
@@ -48,6 +49,7 @@ pub async fn publish(
     options: &Options,
     json: bool,
 ) -> anyhow::Result<()> {
+    let random_prefix = options.key_prefix.is_none().then(|| defaults.key_prefix.clone());
     let mut batches =
         Batches::new(Lines::new(input::decoded(input::open(path)?), defaults), options.from_line);
     let bar = output::progress(path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()));
@@ -91,7 +93,7 @@ pub async fn publish(
 
     let unread = batches.error.map(|error| input::unreadable(path, error).into());
     match cause.or(unread).or((was_interrupted || was_cut_short).then(|| interrupt::failure().into())) {
-        Some(cause) => Err(tally.stopped_by(&cause, was_cut_short)),
+        Some(cause) => Err(tally.stopped_by(&cause, was_cut_short, random_prefix)),
         None if tally.refused > 0 => {
             Err(Exit::Failed.because(format!("{} refused", count(tally.refused, "line"))).into())
         }
@@ -141,14 +143,24 @@ impl Tally {
         text
     }
 
-    fn stopped_by(&self, cause: &anyhow::Error, was_cut_short: bool) -> anyhow::Error {
+    /// `random_prefix` is the key prefix that this run made up, if the user gave none.
+    fn stopped_by(
+        &self,
+        cause: &anyhow::Error,
+        was_cut_short: bool,
+        random_prefix: Option<String>,
+    ) -> anyhow::Error {
         let mut advice: Vec<_> = exit::hint(cause).into_iter().collect();
+        let mut flags = Vec::new();
         if self.accepted + self.refused > 0 {
-            advice.push(format!("go on with --from-line {}", self.next_line));
-            if self.unconfirmed > 0 || was_cut_short {
-                advice
-                    .push("events from there on that have no idempotency key may be published twice".into());
-            }
+            flags.push(format!("--from-line {}", self.next_line));
+        }
+        // Some of the lines that are left may be stored, and only the same keys keep them from doubling.
+        if self.unconfirmed > 0 || was_cut_short {
+            flags.extend(random_prefix.map(|prefix| format!("--key-prefix {prefix}")));
+        }
+        if !flags.is_empty() {
+            advice.push(format!("go on with {}", flags.join(" ")));
         }
         let failure = exit::code(cause).because(format!("{cause:#}"));
         if advice.is_empty() { failure } else { failure.hint(advice.join("; ")) }.into()

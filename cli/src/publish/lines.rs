@@ -21,7 +21,8 @@ pub struct Defaults {
     pub event_type: Option<String>,
     pub tags: Vec<String>,
     pub deliver_at: Option<String>,
-    pub key_prefix: Option<String>,
+    /// Every event gets an idempotency key, because any request may be sent twice.
+    pub key_prefix: String,
 }
 
 #[derive(Debug)]
@@ -121,9 +122,7 @@ impl Defaults {
             project: Some(project.ok_or_else(|| missing("no `project`; add one, or give --project"))?),
             event_type: Some(event_type.ok_or_else(|| missing("no `type`; add one, or give a TYPE"))?),
             payload: event.payload,
-            idempotency_key: event
-                .idempotency_key
-                .or_else(|| self.key_prefix.as_ref().map(|prefix| format!("{prefix}:{ordinal}"))),
+            idempotency_key: event.idempotency_key.or_else(|| Some(format!("{}:{ordinal}", self.key_prefix))),
             tags: event.tags.or((!self.tags.is_empty()).then_some(Cow::Borrowed(&self.tags))),
             deliver_at: event.deliver_at.or(self.deliver_at.as_deref().map(Cow::from)),
         };
@@ -164,7 +163,7 @@ mod tests {
         let defaults = Defaults {
             project: Some("acme".into()),
             event_type: Some("paid".into()),
-            key_prefix: Some("run".into()),
+            key_prefix: "run".into(),
             ..Defaults::default()
         };
         let mut lines = Lines::new(input::decoded(bytes), defaults);

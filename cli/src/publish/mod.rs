@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use crate::api::{Fields, InProject};
-use crate::exit::Exit;
+use crate::exit::{self, Exit};
 use crate::input;
 use crate::manage::delivery;
 
@@ -65,10 +65,25 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         event_type: args.event_type,
         tags: args.tags,
         deliver_at: args.deliver_at.map(|time| time.to_string()),
-        key_prefix: args.bulk.key_prefix.clone(),
+        key_prefix: args.bulk.key_prefix.clone().unwrap_or_else(random_key),
     };
     let connection = &args.scope.connection;
     bulk::publish(&connection.client()?, &path, defaults, &args.bulk, connection.json).await
+}
+
+/// New for each run, so that a retry publishes nothing twice and a second run publishes again.
+fn random_key() -> String {
+    format!("cli-{:032x}", rand::random::<u128>())
+}
+
+/// When no clear answer came, the event may be stored. The user needs its key to try again safely.
+fn with_key_to_repeat(error: anyhow::Error, key: &str) -> anyhow::Error {
+    if exit::code(&error) != Exit::Unavailable {
+        return error;
+    }
+    let mut advice: Vec<_> = exit::hint(&error).into_iter().collect();
+    advice.push(format!("add --idempotency-key {key} to repeat this without publishing twice"));
+    Exit::Unavailable.because(format!("{error:#}")).hint(advice.join("; ")).into()
 }
 
 async fn one(args: &Args, event_type: &str, payload: &str) -> anyhow::Result<()> {
@@ -77,8 +92,11 @@ async fn one(args: &Args, event_type: &str, payload: &str) -> anyhow::Result<()>
         .set("payload", input::json("payload", payload)?)
         .list("tags", &args.tags)
         .maybe("deliver_at", args.deliver_at);
-    let key = args.idempotency_key.clone().unwrap_or_else(|| format!("cli-{:032x}", rand::random::<u128>()));
+    let key = args.idempotency_key.clone().unwrap_or_else(random_key);
     let (client, project) = args.scope.open().await?;
-    let event = client.post_once(&project.join("events"), &fields, &key).await?;
+    let event = match client.post_once(&project.join("events"), &fields, &key).await {
+        Err(error) if args.idempotency_key.is_none() => return Err(with_key_to_repeat(error, &key)),
+        result => result?,
+    };
     delivery::announce(&client, &project, &event, args.wait, args.scope.connection.json).await
 }

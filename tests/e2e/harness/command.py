@@ -120,6 +120,7 @@ class Call:
     path: str
     query: dict[str, str]
     body: bytes
+    headers: dict[str, str]
 
     @property
     def json(self) -> Json:
@@ -159,7 +160,9 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         assert url.path.startswith(ScriptedApi.PREFIX)
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        call = Call(self.command, url.path.removeprefix(ScriptedApi.PREFIX), dict(parse_qsl(url.query)), body)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        path = url.path.removeprefix(ScriptedApi.PREFIX)
+        call = Call(self.command, path, dict(parse_qsl(url.query)), body, headers)
         with self.server.lock:
             self.server.calls.append(call)
             status, reply = self.server.answer(call)
