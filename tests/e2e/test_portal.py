@@ -49,7 +49,8 @@ def test_the_cookie_is_secure_unless_the_request_is_plain_http_on_loopback(hooks
 
     assert "Secure" not in Visitor(hookspan).send("GET", link).headers["set-cookie"]
     cookie = Visitor(hookspan).send("GET", link, headers=headers).headers["set-cookie"]
-    assert re.match("__Host-hookspan=.*; Path=/; Secure;", cookie)
+    assert cookie.startswith("__Host-hookspan=")
+    assert {"Path=/", "Secure"} <= set(cookie.split("; "))
 
 
 def test_a_browser_that_drops_the_cookie_is_told_why(hookspan, project):
@@ -124,7 +125,7 @@ def test_a_form_needs_the_token_of_its_own_cookie(hookspan, project, receiver, c
     before = endpoint.get()
     anothers = customer_of(hookspan, project).token()
 
-    for path in [*changing_paths(project, endpoint, project.publish()), "/portal/sign-out"]:
+    for path in changing_paths(project, endpoint, project.publish()):
         assert customer.send("POST", path, data={"csrf": anothers}).status_code == 403, path
     pause = f"{home_of(project)}/endpoints/{endpoint.id}/pause"
     elsewhere = {"sec-fetch-site": "cross-site"}

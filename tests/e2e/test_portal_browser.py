@@ -5,10 +5,12 @@ import re
 import shutil
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Error as PlaywrightError
 
 from harness import Answer, eventually, parse_time
 from harness.portal import home_of
@@ -35,7 +37,10 @@ def browser() -> Iterator[Browser]:
     assert chromium, "put chromium on PATH, or name it in E2E_CHROMIUM"
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        # Users have the back/forward cache, which Playwright would turn off.
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=FLAGS, ignore_default_args=["--disable-back-forward-cache"]
+        )
 
 
 @pytest.fixture
@@ -121,6 +126,35 @@ def test_a_browser_keeps_and_drops_the_secure_cookie(project, enter):
     press(page, "Sign out")
     shows(page, "You are signed out")
     assert page.context.cookies() == []
+
+
+@pytest.mark.parametrize("scripts", [False, True], ids=["no scripts", "scripts"])
+def test_back_shows_no_page_after_signing_out(project, receiver, new_page, scripts):
+    endpoint = project.add_endpoint(receiver)
+    page = new_page(java_script_enabled=scripts)
+    page.goto(project.post("/portal-links")["url"])
+    page.locator(f'a[href$="/endpoints/{endpoint.id}"]').first.click()
+    shows(page, receiver.url)
+    press(page, "Sign out")
+    shows(page, "You are signed out")
+    # Playwright loses track of a page that comes out of the cache, so this asks Chromium itself.
+    chromium = page.context.new_cdp_session(page)
+
+    def shown() -> str:
+        with suppress(PlaywrightError):
+            asked = {"expression": "location.search + document.body.innerText"}
+            return chromium.send("Runtime.evaluate", asked)["result"].get("value", "")
+        return ""
+
+    history = chromium.send("Page.getNavigationHistory")["entries"]
+    _blank, first, second, _signed_out = history
+    for entry in [second, first]:
+        last = eventually(shown)
+        chromium.send("Page.navigateToHistoryEntry", {"entryId": entry["id"]})
+        eventually(
+            lambda last=last: (now := shown()) != last and "get a new portal link" in now,
+            lambda: f"the sign-in page, and saw {shown()!r}",
+        )
 
 
 def test_a_customer_adds_an_endpoint_tests_it_and_rotates_its_secret(project, receiver, enter):

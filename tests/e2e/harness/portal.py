@@ -1,5 +1,6 @@
 """The portal over plain HTTP, which reaches a stack too."""
 
+import copy
 import html
 import re
 from urllib.parse import urlsplit
@@ -42,6 +43,18 @@ class Visitor:
 
     def sign_in(self, key: str) -> httpx.Response:
         return self.follow(self.send("POST", "/portal/sign-in", data={"key": key}))
+
+    def sign_out(self) -> httpx.Response:
+        return self.post("/portal/sign-out")
+
+    def copy(self) -> "Visitor":
+        """Whoever has taken this visitor's cookie as it is now."""
+        return copy.copy(self)
+
+    def is_signed_in(self) -> bool:
+        page = self.get("/portal")
+        assert page.status_code == 200
+        return not page.url.path.endswith("/portal/sign-in")
 
 
 def link_to(project: Project, **fields: int) -> str:

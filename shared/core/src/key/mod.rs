@@ -1,7 +1,9 @@
-//! API keys and portal links. Only their hashes are stored.
+//! API keys, portal links and portal sessions. Only their hashes are stored.
 
 mod manage;
+mod session;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -23,6 +25,8 @@ use crate::time::Time;
 
 /// A revoked key must stop within 5 s.
 const KEY_LEASE: Duration = Duration::from_secs(4);
+/// Half of that for each cache, because the deployment's key passes through two.
+const CACHE_LEASE: Duration = Duration::from_millis(KEY_LEASE.as_millis() as u64 / 2);
 
 const KEY_PREFIX: &str = "hsk_";
 const LINK_PREFIX: &str = "hsp_";
@@ -64,7 +68,27 @@ struct Link {
     epoch: u32,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    ApiKey,
+    Link,
+}
+
+impl Kind {
+    fn item_key(self, id: &str) -> Key {
+        match self {
+            Self::ApiKey => keys::api_key(id),
+            Self::Link => keys::portal_link(id),
+        }
+    }
+}
+
 impl Credential {
+    fn kind(&self) -> Kind {
+        if self.link.is_some() { Kind::Link } else { Kind::ApiKey }
+    }
+
     fn deployment(fingerprint: Fingerprint) -> Self {
         let description = Some("deployment".to_owned());
         Self {
@@ -78,6 +102,11 @@ impl Credential {
         }
     }
 
+    fn caller(&self) -> Caller {
+        let (project, incarnation) = self.project.clone().unzip();
+        Caller { key_id: self.fingerprint.id.clone(), scope: self.scope, project, incarnation }
+    }
+
     pub fn belongs_to(&self, project: Incarnation) -> bool {
         self.project.as_ref().is_some_and(|(_, own)| *own == project)
     }
@@ -85,11 +114,7 @@ impl Credential {
 
 impl Record for Credential {
     fn key(&self) -> Key {
-        if self.link.is_some() {
-            keys::portal_link(&self.fingerprint.id)
-        } else {
-            keys::api_key(&self.fingerprint.id)
-        }
+        self.kind().item_key(&self.fingerprint.id)
     }
 
     fn expires(&self) -> Option<Time> {
@@ -98,7 +123,7 @@ impl Record for Credential {
 }
 
 pub(crate) struct Known {
-    credentials: Leased<std::sync::Arc<Credential>>,
+    credentials: Leased<Arc<Credential>>,
     configured: Option<Fingerprint>,
     in_vault: Leased<Option<Fingerprint>>,
 }
@@ -106,45 +131,52 @@ pub(crate) struct Known {
 impl Known {
     pub fn new(ports: &Ports, settings: &Settings) -> Self {
         Self {
-            credentials: Leased::new(ports, KEY_LEASE / 2),
+            credentials: Leased::new(ports, CACHE_LEASE),
             configured: settings.api_key.as_ref().map(|key| Fingerprint::of(key.expose_secret())),
-            in_vault: Leased::new(ports, KEY_LEASE / 2),
+            in_vault: Leased::new(ports, CACHE_LEASE),
         }
     }
 }
 
 impl Engine {
     pub async fn authenticate(&self, key: &str) -> Result<Caller> {
-        let refusal =
-            || Error::new(Code::Unauthorized, "the key is unknown, revoked or expired; use a valid one");
-        let presented = Fingerprint::of(key);
-        let load = |_| self.find_credential(&presented, key.trim().starts_with(LINK_PREFIX));
-        let found = self.keys.credentials.get(&presented.id, load).await?;
-        let credential = found.filter(|found| found.fingerprint.matches(&presented) && !found.revoked);
-        let credential = credential.ok_or_else(refusal)?;
+        Ok(self.credential_of(key).await?.caller())
+    }
+
+    async fn credential_of(&self, key: &str) -> Result<Arc<Credential>> {
+        let kind = if key.trim().starts_with(LINK_PREFIX) { Kind::Link } else { Kind::ApiKey };
+        self.working_credential(&Fingerprint::of(key), kind).await?.ok_or_else(|| {
+            Error::new(Code::Unauthorized, "the key is unknown, revoked or expired; use a valid one")
+        })
+    }
+
+    /// `None` if the key or link is unknown, revoked or expired, or if its project is deleted.
+    async fn working_credential(
+        &self,
+        presented: &Fingerprint,
+        kind: Kind,
+    ) -> Result<Option<Arc<Credential>>> {
+        let found =
+            self.keys.credentials.get(&presented.id, |_| self.find_credential(presented, kind)).await?;
+        let credential = found.filter(|found| found.fingerprint.matches(presented) && !found.revoked);
+        let Some(credential) = credential else { return Ok(None) };
         if let Some((id, incarnation)) = &credential.project {
-            let project = self.project_as(id, *incarnation).await?.ok_or_else(refusal)?;
+            let Some(project) = self.project_as(id, *incarnation).await? else { return Ok(None) };
             if credential
                 .link
                 .is_some_and(|link| link.epoch != project.portal_epoch || link.expires_at <= self.now())
             {
-                return Err(refusal());
+                return Ok(None);
             }
         }
-        let (project, incarnation) = credential.project.clone().unzip();
-        Ok(Caller { key_id: presented.id, scope: credential.scope, project, incarnation })
+        Ok(Some(credential))
     }
 
-    async fn find_credential(
-        &self,
-        presented: &Fingerprint,
-        link: bool,
-    ) -> Result<Option<std::sync::Arc<Credential>>> {
-        let key = if link { keys::portal_link(&presented.id) } else { keys::api_key(&presented.id) };
-        let credential = match self.store.get::<Credential>(&key).await? {
-            Some(stored) => Some(stored.value),
-            None if link => None,
-            None => {
+    async fn find_credential(&self, presented: &Fingerprint, kind: Kind) -> Result<Option<Arc<Credential>>> {
+        let credential = match (self.store.get::<Credential>(&kind.item_key(&presented.id)).await?, kind) {
+            (Some(stored), _) => Some(stored.value),
+            (None, Kind::Link) => None,
+            (None, Kind::ApiKey) => {
                 self.deployment_key().await?.filter(|own| own.matches(presented)).map(Credential::deployment)
             }
         };

@@ -12,7 +12,7 @@ pub type Reply = Result<Response, Failure>;
 
 pub enum Failure {
     Refused(Error),
-    /// `ended` if there was a cookie, whose key no longer works. `next` is the page that was asked for.
+    /// `ended` if there was a cookie, whose session has ended. `next` is the page that was asked for.
     SignedOut {
         ended: bool,
         next: Option<String>,

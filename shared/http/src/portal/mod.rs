@@ -3,6 +3,7 @@
 //! `session` says who is asking, `visit` proves that they may, `pages` answers, and `view` has the pieces.
 
 mod assets;
+mod cookie;
 mod failure;
 mod form;
 mod list;

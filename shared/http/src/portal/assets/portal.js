@@ -27,3 +27,12 @@ for (const form of document.querySelectorAll("form[method=post]")) {
     setTimeout(() => (form.ariaBusy = null), 10_000);
   });
 }
+
+// Not every browser empties its back/forward cache at a sign-out. So a page goes into that cache blank,
+// and when it comes out the server is asked whether the session still stands.
+addEventListener("pagehide", (event) => {
+  if (event.persisted) document.body.replaceChildren();
+});
+addEventListener("pageshow", (event) => {
+  if (event.persisted) location.reload();
+});

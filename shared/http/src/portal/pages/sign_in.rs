@@ -2,45 +2,58 @@
 
 use axum::extract::State;
 use axum::http::header::SET_COOKIE;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use hookspan_core::access::Read;
-use hookspan_core::{Code, Engine, Error};
+use hookspan_core::{Code, Engine, Error, Result};
 use maud::html;
+use secrecy::ExposeSecret;
 
-use crate::portal::failure::explain;
+use crate::portal::cookie::Cookie;
+use crate::portal::failure::{Reply, explain};
 use crate::portal::form::{Form, error_at};
-use crate::portal::session::{Cookie, Posted, SameOrigin, Session};
+use crate::portal::session::{SameOrigin, Session};
 use crate::portal::view::layout;
 use crate::portal::visit::project_path;
+
+const CLEAR_SITE_DATA: HeaderName = HeaderName::from_static("clear-site-data");
 
 pub async fn home(session: Session) -> Redirect {
     Redirect::to(&session.caller.project.as_deref().map_or_else(|| "/portal/health".to_owned(), project_path))
 }
 
 /// Always redirects, so that the token leaves the address bar even if it is refused.
-pub async fn enter(State(engine): State<Engine>, cookie: Cookie, uri: Uri) -> Response {
+pub async fn enter(State(engine): State<Engine>, headers: HeaderMap, uri: Uri) -> Response {
     let query = Form::query(&uri);
-    let why = match engine.authenticate(query.get("token")).await {
-        Ok(caller) if caller.project.is_some() => return admit(cookie, query.get("token"), ""),
-        Ok(_) => "key",
-        Err(error) if error.code == Code::Unauthorized => "link",
-        Err(error) => {
-            engine.report("check a portal link", &error);
-            "fault"
-        }
+    let admitted = match engine.authenticate(query.get("token")).await {
+        Ok(caller) if caller.project.is_some() => admit(&engine, &headers, query.get("token"), "").await,
+        Ok(_) => return to_sign_in("key"),
+        Err(error) => Err(error),
     };
+    match admitted {
+        Ok(response) => response,
+        Err(error) if error.code == Code::Unauthorized => to_sign_in("link"),
+        Err(error) => {
+            engine.report("open a portal link", &error);
+            to_sign_in("fault")
+        }
+    }
+}
+
+fn to_sign_in(why: &str) -> Response {
     Redirect::to(&format!("/portal/sign-in?why={why}")).into_response()
 }
 
-fn admit(cookie: Cookie, key: &str, next: &str) -> Response {
+async fn admit(engine: &Engine, headers: &HeaderMap, key: &str, next: &str) -> Result<Response> {
+    let cookie = Cookie::of(headers, engine.settings());
+    let token = engine.open_session(key, cookie.token_in(headers).as_deref()).await?;
     let check = Form::default().with("next", next).link("/portal/entered");
-    ([(SET_COOKIE, cookie.holding(key))], Redirect::to(&check)).into_response()
+    Ok(([(SET_COOKIE, cookie.holding(token.expose_secret()))], Redirect::to(&check)).into_response())
 }
 
 /// A browser drops a cookie without a word, which would look like a key that does not work.
 pub async fn entered(cookie: Cookie, headers: HeaderMap, uri: Uri) -> Response {
-    if cookie.key_in(&headers).is_none() {
+    if cookie.token_in(&headers).is_none() {
         let detail = "The portal needs one, and browsers keep it only over HTTPS or on localhost. \
                       Open your link again over HTTPS, with cookies allowed for this site.";
         return explain(StatusCode::BAD_REQUEST, "Your browser did not keep the cookie", detail);
@@ -70,12 +83,18 @@ pub async fn show(uri: Uri) -> Response {
 
 pub async fn with_key(
     State(engine): State<Engine>,
-    cookie: Cookie,
+    headers: HeaderMap,
     SameOrigin(form): SameOrigin,
 ) -> Response {
-    let error = match engine.authenticate(form.get("key")).await {
-        Ok(caller) if caller.may::<Read>() => return admit(cookie, form.get("key"), form.get("next")),
-        Ok(_) => Error::new(Code::Forbidden, "key: this key can only publish; use an admin or read key"),
+    let admitted = match engine.authenticate(form.get("key")).await {
+        Ok(caller) if caller.may::<Read>() => {
+            admit(&engine, &headers, form.get("key"), form.get("next")).await
+        }
+        Ok(_) => Err(Error::new(Code::Forbidden, "key: this key can only publish; use an admin or read key")),
+        Err(error) => Err(error),
+    };
+    let error = match admitted {
+        Ok(response) => return response,
         Err(error) if error.code == Code::Unauthorized => error_at("key", &error),
         Err(error) => error,
     };
@@ -83,14 +102,25 @@ pub async fn with_key(
     page(&form.with("key", "").refused(&engine, &error), "")
 }
 
-pub async fn leave(cookie: Cookie, _: Posted) -> Response {
-    ([(SET_COOKIE, cookie.removal())], Redirect::to("/portal/sign-in?why=left")).into_response()
+/// If this fails, the cookie stays, so that the user can try again.
+pub async fn leave(State(engine): State<Engine>, cookie: Cookie, headers: HeaderMap, _: SameOrigin) -> Reply {
+    // A form on another site comes without the cookie, and must not be able to remove it.
+    let Some(token) = cookie.token_in(&headers) else { return Ok(to_sign_in("left")) };
+    engine.sign_out(&token).await?;
+    // `no-store` does not keep a page out of the back/forward cache. Clearing the site's cache removes it.
+    let forget = [(SET_COOKIE, cookie.removal()), (CLEAR_SITE_DATA, "\"cache\"".to_owned())];
+    Ok((forget, to_sign_in("left")).into_response())
 }
 
 fn page(form: &Form, why: &str) -> Response {
     let news = match why {
-        "link" => Some(("warn", "That link has expired, was revoked, or was not copied whole.")),
-        "ended" => Some(("warn", "Your link or key has expired or was revoked, so you are signed out.")),
+        "link" => Some((
+            "warn",
+            "That link has expired, was revoked, was ended by signing out, or was not copied whole.",
+        )),
+        "ended" => {
+            Some(("warn", "Your session, link or key has expired or was revoked, so you are signed out."))
+        }
         "key" => {
             Some(("warn", "That key does not belong in an address, where histories keep it. Paste it below."))
         }
