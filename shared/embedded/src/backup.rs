@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::data::{
     DATABASE, DataError, KEY_FILE, create_private_folder, open_private, parent, replace_file, sync_parent,
 };
-use crate::table::copy_database;
+use crate::table::{copy_database, survey};
 
 /// Makes `destination` a data folder that `serve` can start from, and gives the database's size in bytes.
 /// It appears whole or not at all.
@@ -37,6 +37,10 @@ pub fn backup(data: &Path, destination: &Path) -> Result<u64, DataError> {
             break before;
         }
     };
+    // A copy of an emptied database would pass for a backup, and `serve` would refuse it.
+    if survey(&staged.join(DATABASE))?.is_none() {
+        return Err(DataError::NoData(data));
+    }
     database.sync_all().map_err(&failed)?;
     replace_file(&staged.join(KEY_FILE), &keys).map_err(&failed)?;
     std::fs::rename(&staged, destination).and_then(|()| sync_parent(destination)).map_err(&failed)?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use crate::{KeyFile, SqliteTable};
+use crate::{KeyFile, SqliteTable, pairing};
 
 pub(crate) const DATABASE: &str = "hookspan.db";
 pub(crate) const KEY_FILE: &str = "keys.json";
@@ -20,10 +20,25 @@ pub enum DataError {
     InUse(PathBuf),
     #[error("{0} is missing, and signing secrets cannot be read without it; restore it from a backup")]
     KeyFileMissing(PathBuf),
+    #[error(
+        "{database} is missing, but {key_file} has been used with a database; \
+         restore the database from a backup, or give a new folder as --data to start with no data"
+    )]
+    DatabaseMissing { database: PathBuf, key_file: PathBuf },
+    #[error(
+        "{database} is empty, but {key_file} has been used with another database; \
+         restore the database from a backup, or give a new folder as --data to start with no data"
+    )]
+    DatabaseEmpty { database: PathBuf, key_file: PathBuf },
+    #[error(
+        "{key_file} does not belong with {database}: it is from another installation, or too old; \
+         put back this database's own key file, or restore both files from one backup"
+    )]
+    Mismatched { database: PathBuf, key_file: PathBuf },
     #[error("{0} is not a Hookspan key file; restore it from a backup")]
     KeyFileDamaged(PathBuf),
     #[error(
-        "{path} has format {found}, and this release reads format {known}; use the release that wrote it"
+        "{path} has format {found}, and this release reads up to format {known}; use the release that wrote it"
     )]
     Format { path: PathBuf, found: u32, known: u32 },
     #[error("{0} is not a Hookspan database")]
@@ -56,6 +71,7 @@ pub struct Data {
 
 impl Data {
     /// Makes the folder and its files if need be, for their owner's eyes alone.
+    /// Refuses a database and a key file that do not belong together.
     pub fn open(folder: &Path) -> Result<Self, DataError> {
         // SQLite would take a relative path that starts with `file:` for a URI.
         let folder = &std::path::absolute(folder).map_err(DataError::file(folder))?;
@@ -65,14 +81,8 @@ impl Data {
             TryLockError::WouldBlock => DataError::InUse(folder.clone()),
             TryLockError::Error(error) => DataError::File(folder.join(LOCK), error),
         })?;
-        let (database, key_file) = (folder.join(DATABASE), folder.join(KEY_FILE));
-        // The key file is made first, so a database without one has lost it.
-        let vault = match (key_file.exists(), database.exists()) {
-            (true, _) => KeyFile::open(key_file)?,
-            (false, false) => KeyFile::create(key_file)?,
-            (false, true) => return Err(DataError::KeyFileMissing(key_file)),
-        };
-        let table = SqliteTable::open(database, lock)?;
+        let vault = pairing::open(folder)?;
+        let table = SqliteTable::open(folder.join(DATABASE), lock)?;
         sync_parent(folder).map_err(DataError::file(folder))?;
         Ok(Self { table: Arc::new(table), vault: Arc::new(vault) })
     }
@@ -151,8 +161,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         drop(Data::open(folder.path()).unwrap());
         let alter = |sql| rusqlite::Connection::open(folder.path().join(DATABASE))?.execute_batch(sql);
-        alter("PRAGMA user_version = 2").unwrap();
-        assert!(refusal(folder.path()).contains("has format 2, and this release reads format 1"));
+        alter("PRAGMA user_version = 3").unwrap();
+        assert!(refusal(folder.path()).contains("has format 3, and this release reads up to format 2"));
         alter("PRAGMA application_id = 0").unwrap();
         assert!(refusal(folder.path()).ends_with("is not a Hookspan database"));
     }

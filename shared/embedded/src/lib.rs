@@ -2,6 +2,7 @@
 
 mod backup;
 mod data;
+mod pairing;
 mod queue;
 mod table;
 mod vault;

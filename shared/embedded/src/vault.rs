@@ -1,6 +1,6 @@
 //! The vault: one small file that is replaced whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,15 +8,23 @@ use async_trait::async_trait;
 use hookspan_core::ports::{PortError, PortResult, Vault};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::data::{DataError, replace_file};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+
+/// The name under which the engine keeps its key ring.
+const RING_SECRET: &str = "key-ring";
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Contents {
     format: u32,
+    /// The id that this file shares with its database. It is absent in format 1, and until the first start
+    /// has made the database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    installation: Option<String>,
     /// Each secret's versions, oldest first.
     secrets: BTreeMap<String, Vec<Version>>,
 }
@@ -45,7 +53,9 @@ pub struct KeyFile {
 
 impl KeyFile {
     pub(crate) fn create(path: PathBuf) -> Result<Self, DataError> {
-        Contents { format: FORMAT, secrets: BTreeMap::new() }.save(&path).map_err(DataError::file(&path))?;
+        Contents { format: FORMAT, installation: None, secrets: BTreeMap::new() }
+            .save(&path)
+            .map_err(DataError::file(&path))?;
         Self::open(path)
     }
 
@@ -55,10 +65,34 @@ impl KeyFile {
         let Ok(contents) = serde_json::from_str::<Contents>(text.trim_start_matches('\u{feff}')) else {
             return Err(DataError::KeyFileDamaged(path));
         };
-        if contents.format != FORMAT {
+        if !(1..=FORMAT).contains(&contents.format) {
             return Err(DataError::Format { path, found: contents.format, known: FORMAT });
         }
         Ok(Self { path, contents: Arc::new(Mutex::new(contents)) })
+    }
+
+    pub(crate) fn installation(&self) -> Option<String> {
+        self.contents.lock().installation.clone()
+    }
+
+    /// Also brings the file to this release's format.
+    pub(crate) fn set_installation(&self, id: &str) -> Result<(), DataError> {
+        let mut contents = self.contents.lock();
+        let changed = Contents { format: FORMAT, installation: Some(id.into()), ..contents.clone() };
+        changed.save(&self.path).map(|()| *contents = changed).map_err(DataError::file(&self.path))
+    }
+
+    /// Every version that the key ring has had. Old versions leave the file, but each added a key
+    /// under its own name, and those stay.
+    pub(crate) fn ring_versions(&self) -> BTreeSet<String> {
+        #[derive(Deserialize)]
+        struct Ring {
+            keys: BTreeMap<String, IgnoredAny>,
+        }
+        let contents = self.contents.lock();
+        let kept = contents.secrets.get(RING_SECRET).into_iter().flatten();
+        let rings = kept.filter_map(|kept| serde_json::from_str::<Ring>(kept.value.expose_secret()).ok());
+        rings.flat_map(|ring| ring.keys.into_keys()).collect()
     }
 
     /// The change shows only once it is on disk: nothing may be sealed under a key that a crash could take.

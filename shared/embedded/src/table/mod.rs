@@ -20,7 +20,7 @@ use hookspan_core::ports::{
 use hookspan_core::time::Time;
 use parking_lot::Mutex;
 use rusqlite::Connection;
-pub(crate) use schema::copy_database;
+pub(crate) use schema::{Survey, copy_database, set_installation, survey};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::checkpoint::Checkpoints;
