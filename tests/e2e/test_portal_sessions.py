@@ -100,6 +100,19 @@ def test_signing_out_ends_every_link_that_the_browser_opened(hookspan, project, 
     assert not any(works(hookspan, token_of(link)) for link in links)
 
 
+@pytest.mark.serve_only
+def test_a_link_that_a_session_can_no_longer_remember_is_ended(hookspan, project):
+    links = [link_to(project) for _ in range(101)]
+    visitor = Visitor(hookspan)
+
+    for link in links:
+        visitor.send("GET", link)
+
+    assert [works(hookspan, token_of(link)) for link in links[:2]] == [False, True]
+    visitor.sign_out()
+    assert not any(works(hookspan, token_of(link)) for link in links)
+
+
 def test_an_older_tab_signs_out(hookspan, project):
     visitor = customer_of(hookspan, project)
     older_form = {"csrf": visitor.token()}
