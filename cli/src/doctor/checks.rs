@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use hookspan_core::delivery::Stall;
 use hookspan_core::settings::SecretStorage;
 use hookspan_signature::TOLERANCE;
 use jiff::{SignedDuration, Timestamp};
@@ -33,6 +34,7 @@ pub struct Status {
     sweep_lag_seconds: u64,
     queued: u64,
     moving_secrets: bool,
+    stall: Option<Stall>,
     #[serde(skip)]
     round_trip: Duration,
     /// The server's clock less this machine's.
@@ -103,6 +105,16 @@ impl Status {
             return finding;
         }
         finding.graded(Grade::Warning, "if this does not fall, events come faster than they can be sent")
+    }
+
+    pub fn stall(&self) -> Option<Finding> {
+        let Stall { project, endpoint_id, reason, at } = self.stall.as_ref()?;
+        let ago = span_of_time(self.now.duration_since(*at).unsigned_abs());
+        let detail = format!("deliveries to {project}/{endpoint_id} could not be sent {ago} ago: {reason}");
+        Some(Finding::ok("stall", detail).graded(
+            Grade::Failed,
+            "the log names each endpoint under \"deliveries are stalled\"; they go out once the cause is mended",
+        ))
     }
 
     pub fn secrets(&self, endpoints: u64) -> Finding {

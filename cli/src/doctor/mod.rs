@@ -132,6 +132,9 @@ async fn examine(args: &Args, client: &Client, report: &mut Report) -> anyhow::R
     for finding in [status.api(client.base()), status.clock(), status.sweep(), status.queue()] {
         report.add(finding);
     }
+    if let Some(finding) = status.stall() {
+        report.add(finding);
+    }
     match checks::Endpoints::read(client).await {
         Ok(endpoints) => {
             report.add(endpoints.health());

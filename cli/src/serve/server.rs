@@ -22,6 +22,9 @@ use super::{connections, metrics, workers};
 const FILES: u64 = 16_384;
 const ACCEPT_BACKLOG: u32 = 4096;
 
+const KEYS_DO_NOT_FIT: &str = "keys.json does not open the database's secrets, so nothing could be sent. Restore \
+    the keys.json that was saved with this database, or any later one";
+
 pub struct Server {
     pub address: SocketAddr,
     pub engine: Engine,
@@ -59,9 +62,10 @@ impl Server {
             clock: Arc::new(System),
             random: Arc::new(System),
         };
+        let engine = Engine::new(ports, settings, Hosting::OneProcess);
+        engine.check_key_ring().await.context(KEYS_DO_NOT_FIT)?;
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
-        let engine = Engine::new(ports, settings, Hosting::OneProcess);
         let router = hookspan_http::router(engine.clone()).merge(metrics::router(engine.clone()));
 
         let tasks = Tasks::default();

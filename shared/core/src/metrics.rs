@@ -12,6 +12,7 @@ pub enum Counter {
     AttemptsFailed,
     CircuitsOpened,
     DeliveriesHeld,
+    DeliveriesStalled,
     DeadLetters,
     Repairs,
     Faults,
@@ -21,7 +22,7 @@ pub enum Counter {
 
 impl Counter {
     /// Each counter with its name and meaning.
-    pub const ALL: [(Self, &str, &str); 10] = [
+    pub const ALL: [(Self, &str, &str); 11] = [
         (Self::EventsAccepted, "events_accepted", "Events stored"),
         (Self::AttemptsSucceeded, "attempts_succeeded", "Attempts answered with 2xx"),
         (
@@ -31,6 +32,11 @@ impl Counter {
         ),
         (Self::CircuitsOpened, "circuits_opened", "Endpoints whose circuit opened"),
         (Self::DeliveriesHeld, "deliveries_held", "Deliveries put to wait in the table"),
+        (
+            Self::DeliveriesStalled,
+            "deliveries_stalled",
+            "Times that a delivery was put off because Hookspan could not make its request",
+        ),
         (Self::DeadLetters, "dead_letters", "Deliveries that became dead letters"),
         (Self::Repairs, "repairs", "Deliveries that the sweep queued again because they were overdue"),
         (Self::Faults, "faults", "Messages and items that could not be processed"),

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::access::{Oversee, Permit};
+use crate::delivery::Stall;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::settings::SecretStorage;
@@ -23,6 +24,8 @@ pub struct DeploymentStatus {
     pub queued: u64,
     /// Some endpoints' secrets may not be stored as the settings say yet.
     pub moving_secrets: bool,
+    /// Null unless deliveries were stalled in the last 7 minutes, as they are when a secret is missing.
+    pub stall: Option<Stall>,
 }
 
 impl Engine {
@@ -34,6 +37,7 @@ impl Engine {
             sweep_lag_seconds: self.sweep_lag().await?.as_secs(),
             queued: self.ports.queue.waiting().await?,
             moving_secrets: self.is_moving_secrets().await?,
+            stall: Stall::recent(self).await?,
             now: self.now().into(),
         })
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::dispatch::{Dispatch, MOST_RECEIVES};
 use super::outcome::{Next, Outcome};
+use super::request::Secrets;
 use super::{Attempt, Delivery, Edited, Mode, State, request};
 use crate::endpoint::{Endpoint, Failure, Observed, SLOW};
 use crate::error::{Code, Error, Result};
@@ -16,7 +17,6 @@ use crate::message::{Content, DeadReason};
 use crate::metrics::Counter;
 use crate::ports::{Contact, MAX_DELAY, Reply, Request, Verdict, WorkQueue};
 use crate::project::Snapshot;
-use crate::secret::Signers;
 use crate::store::{Put, Stored, TRIES};
 use crate::time::{MINUTE, Time, millis};
 
@@ -38,13 +38,13 @@ impl Dispatch<'_> {
         project: &Snapshot,
         endpoint: &Endpoint,
         observed: &Observed,
-        signers: &Signers,
+        secrets: &Secrets,
         content: Arc<Content>,
     ) -> Result<Verdict> {
         let (engine, at) = (self.engine, self.engine.now());
         let before = self.current(&content.event_type, content.kept_until);
         let request =
-            request::build(endpoint, signers, &before, &content, at, engine.settings.delivery_timeout)?;
+            request::build(endpoint, secrets, &before, &content, at, engine.settings.delivery_timeout)?;
         drop(content);
         if self.task.carrier == 0 && before.attempt_count == 0 && !endpoint.is_paced() {
             engine.metrics.note_first_attempt_lag(at.since(before.event.time()));
@@ -58,8 +58,9 @@ impl Dispatch<'_> {
         };
         self.contact = if status.is_some() { Contact::Answered } else { Contact::Silent };
         let response = response.filter(|body| !body.is_empty());
-        let attempt =
-            Attempt { at, url: endpoint.url.to_string(), status, ms: millis(took), error, response };
+        let (url, masked) = (endpoint.url.to_string(), response.is_some());
+        let mut attempt = Attempt { at, url, status, ms: millis(took), error, response, masked };
+        attempt.mask(&secrets.credentials, &before, before.attempt_count + 1);
 
         let ended = engine.now();
         let outcome = Outcome::new(status, retry_after.as_deref(), ended);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::Room;
-use super::{Delivery, Mode, Queued, State, jitter};
+use super::stall::{self, Lookup, Stall};
+use super::{Delivery, Edited, Mode, Queued, State, jitter};
 use crate::endpoint::{Endpoint, EndpointState, Observed, Patience, Slot};
 use crate::engine::Engine;
 use crate::error::{Code, Result};
@@ -24,6 +25,9 @@ const RELEASED_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Past so many receives a message is not hidden again, since the queue would take it for a fault.
 pub(super) const MOST_RECEIVES: u32 = 30;
+
+/// No planned wait receives a message this often. One that is, never has the time or the luck to be sent.
+const STALLED_AFTER_RECEIVES: u32 = 2 * MOST_RECEIVES;
 
 /// How often one message starts over because its row or its endpoint changed under it.
 const ROUNDS: usize = 8;
@@ -49,6 +53,8 @@ enum Fate {
     Cancel,
     Kill,
     Hold,
+    /// Hookspan cannot make the request just now. A new message brings it back later.
+    Postpone,
 }
 
 impl Engine {
@@ -73,6 +79,10 @@ impl Engine {
                     room: Room::default(),
                 };
                 let result = dispatch.run().await;
+                if receives > STALLED_AFTER_RECEIVES && matches!(result, Ok(Verdict::Later(_))) {
+                    let reason = "a message keeps coming back without an attempt";
+                    Box::pin(Stall::report(self, &dispatch.task.route, reason)).await;
+                }
                 (Some(dispatch.task.delivery()), result, dispatch.contact)
             }
         };
@@ -137,10 +147,12 @@ impl Dispatch<'_> {
         if !self.has_time() {
             return Ok(Some(Verdict::Later(SECOND)));
         }
-        let Some(signers) = engine.signers(endpoint).await? else {
-            return Ok(Some(Verdict::Later(SECOND * self.receives.min(60))));
-        };
         let observed = engine.observed(&endpoint.route);
+        let secrets = match self.look_up_secrets(endpoint, &observed).await? {
+            Lookup::Found(secrets) => secrets,
+            Lookup::NotYet => return Ok(Some(Verdict::Later(SECOND * self.receives))),
+            Lookup::Stalled => return Box::pin(self.set_aside(Fate::Postpone)).await,
+        };
         if !self.has_slot && self.is_paced(endpoint) {
             match Box::pin(engine.take_slot(project, endpoint, &observed, self.patience())).await? {
                 Slot::At(slot) => Box::pin(tokio::time::sleep(slot.since(engine.now()))).await,
@@ -170,7 +182,7 @@ impl Dispatch<'_> {
             }
         }
         self.task.content = None;
-        self.attempt(project, endpoint, &observed, &signers, content).await.map(Some)
+        self.attempt(project, endpoint, &observed, &secrets, content).await.map(Some)
     }
 
     fn is_first_sight(&self) -> bool {
@@ -336,15 +348,17 @@ impl Dispatch<'_> {
             Fate::Cancel => row.cancelled(),
             Fate::Kill => engine.dead(row, DeadReason::EndpointDisabled),
             Fate::Hold => engine.held(row),
+            Fate::Postpone => {
+                let wait = jitter(stall::wait_at_age(engine.now().since(row.start())), engine.chance());
+                engine.queued(row, engine.now() + wait, self.mode())
+            }
         };
         self.has_claim = false;
         if !self.replace_row(next).await? {
             return Ok(None);
         }
-        engine.tolerate(
-            "send a dead letter",
-            engine.send_dead_letters(self.row.take().into_iter().collect()).await,
-        );
+        let edited = self.row.take().map(|row| Edited { row, needs_message: matches!(fate, Fate::Postpone) });
+        engine.tolerate("send a message or a dead letter", engine.follow_up(vec![Ok(edited)]).await);
         Ok(Some(Verdict::Done))
     }
 }

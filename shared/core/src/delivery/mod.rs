@@ -7,10 +7,12 @@ mod budget;
 mod dead_letter;
 mod dispatch;
 mod list;
+mod masking;
 mod outcome;
 mod replay;
 mod request;
 mod rows;
+mod stall;
 mod stored;
 mod transition;
 mod view;
@@ -23,6 +25,7 @@ pub(crate) use budget::{ENDPOINT_PAYLOAD_BYTES, Parking, PayloadBudget};
 pub use list::DeliveryQuery;
 pub(crate) use outcome::jitter;
 pub(crate) use rows::Edited;
+pub use stall::Stall;
 pub use view::{AttemptView, DeliveryView};
 
 use crate::id::{DeliveryId, EventId, Incarnation};
@@ -138,6 +141,9 @@ pub(crate) struct Attempt {
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub response: Option<String>,
+    /// The credentials that were sent are known to be masked in `response`. Earlier releases did not mask them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub masked: bool,
 }
 
 /// Where a row is listed for its endpoint: by status, except that what a drain has let out stands apart.

@@ -40,6 +40,6 @@ impl Engine {
         self.sync().await?;
         self.tolerate("queue a replay", self.follow_up(vec![Ok(edited)]).await);
         access.audit("delivery.replay", id);
-        Ok(latest.full_view())
+        Ok(latest.full_view(&access.permit.caller))
     }
 }

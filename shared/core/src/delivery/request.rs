@@ -1,5 +1,6 @@
 //! A delivery on the wire.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 
 use super::Delivery;
-use crate::endpoint::{BodyForm, Endpoint};
+use crate::endpoint::{BodyForm, Credentials, Endpoint};
 use crate::error::{Code, Error, Result};
 use crate::message::Content;
 use crate::ports::Request;
@@ -17,6 +18,12 @@ use crate::secret::Signers;
 use crate::time::Time;
 
 const TEST_HEADER: HeaderName = HeaderName::from_static("webhook-test");
+
+/// What a request needs from the vault.
+pub(super) struct Secrets {
+    pub signers: Arc<Signers>,
+    pub credentials: Arc<Credentials>,
+}
 
 fn body(form: BodyForm, row: &Delivery, content: &Content) -> Bytes {
     let payload = content.payload.get();
@@ -32,7 +39,7 @@ fn body(form: BodyForm, row: &Delivery, content: &Content) -> Bytes {
 
 pub(super) fn build(
     endpoint: &Endpoint,
-    signers: &Signers,
+    Secrets { signers, credentials }: &Secrets,
     row: &Delivery,
     content: &Content,
     now: Time,
@@ -45,8 +52,8 @@ pub(super) fn build(
         Some(name) => HeaderName::try_from(name).map_err(|_| unusable())?,
         None => HeaderName::from_static(endpoint.scheme.header()),
     };
-    let mut headers = HeaderMap::with_capacity(8 + endpoint.headers.0.len());
-    endpoint.headers.add_to(&mut headers, &row.event_type, row.event, row.attempt_count + 1);
+    let mut headers = HeaderMap::with_capacity(8 + credentials.headers.0.len());
+    credentials.headers.add_to(&mut headers, &row.event_type, row.event, row.attempt_count + 1);
     // An endpoint that was stored before the name was reserved may have a custom header of that name.
     headers.remove(TEST_HEADER);
     if content.test {
@@ -56,5 +63,5 @@ pub(super) fn build(
     headers.insert(ID_HEADER, id.try_into().map_err(|_| unusable())?);
     headers.insert(TIMESTAMP_HEADER, now.seconds().into());
     headers.insert(signature_name, signature.try_into().map_err(|_| unusable())?);
-    Ok(Request { url: endpoint.url.clone(), headers, body, timeout })
+    Ok(Request { url: credentials.url(&endpoint.url), headers, body, timeout })
 }

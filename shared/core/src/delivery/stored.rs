@@ -128,7 +128,15 @@ mod tests {
         let mut row = Delivery::first(route.into(), EventId::new(3, 4, 5), "paid".into(), Time(9000));
         for at in 0..attempts {
             let (url, status) = ("https://a.example/".into(), Some(200));
-            row.add_attempt(Attempt { at: Time(at), url, status, ms: 7, error: None, response: None });
+            row.add_attempt(Attempt {
+                at: Time(at),
+                url,
+                status,
+                ms: 7,
+                error: None,
+                response: None,
+                masked: false,
+            });
         }
         row
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Attempt, Delivery, State, Status};
-use crate::access::{Access, Reads};
+use crate::access::{Access, Caller, Manage, Reads};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::id::{DeliveryId, EventId};
@@ -38,18 +38,19 @@ pub struct DeliveryView {
 #[schema(as = Attempt)]
 pub struct AttemptView {
     pub at: Timestamp,
+    /// With `[hidden]` in place of its query.
     pub url: String,
     /// Null if there was no answer.
     pub status_code: Option<u16>,
     pub duration_ms: u64,
     /// Why there was no answer.
     pub error: Option<String>,
-    /// The start of a failed attempt's response.
+    /// The start of a failed attempt's response, with `[hidden]` in place of the credentials that it quotes.
     pub response: Option<String>,
 }
 
 impl From<Attempt> for AttemptView {
-    fn from(Attempt { at, url, status, ms, error, response }: Attempt) -> Self {
+    fn from(Attempt { at, url, status, ms, error, response, masked: _ }: Attempt) -> Self {
         Self { at: at.into(), url, status_code: status, duration_ms: ms, error, response }
     }
 }
@@ -73,7 +74,14 @@ impl Delivery {
         }
     }
 
-    pub(super) fn full_view(self) -> DeliveryView {
+    pub(super) fn full_view(mut self, caller: &Caller) -> DeliveryView {
+        // An attempt that an earlier release stored may still hold credentials.
+        for attempt in &mut self.attempts {
+            attempt.mask_url();
+            if !caller.may::<Manage>() {
+                attempt.hide_unmasked_response();
+            }
+        }
         let view = self.view();
         DeliveryView { attempts: Some(self.attempts.into_iter().map(Into::into).collect()), ..view }
     }
@@ -81,7 +89,7 @@ impl Delivery {
 
 impl Engine {
     pub async fn get_delivery(&self, access: &Access<impl Reads>, id: &str) -> Result<DeliveryView> {
-        Ok(self.existing_delivery(&access.project, id).await?.full_view())
+        Ok(self.existing_delivery(&access.project, id).await?.full_view(&access.permit.caller))
     }
 
     pub(super) async fn existing_delivery(&self, project: &Snapshot, id: &str) -> Result<Delivery> {

@@ -204,7 +204,7 @@ impl Engine {
                 endpoint.condition.circuit_opened = Some(now);
                 change.start(&self.new_drain(route));
             }
-            Ok(endpoint.condition != before && endpoint.url == known.url)
+            Ok(endpoint.condition != before && endpoint.has_url_of(known))
         });
         if change.await?.is_some() && opened {
             self.metrics.add(Counter::CircuitsOpened, 1);
@@ -270,7 +270,7 @@ impl Engine {
         known.check_enabled()?;
         let resumed = self.resume(&access.project, &known.route).await?;
         access.audit("endpoint.resume", id);
-        Ok(resumed.view(&access.permit.caller))
+        self.endpoint_view(&resumed, &access.permit.caller).await
     }
 
     pub(crate) async fn resume(&self, project: &Snapshot, route: &Route) -> Result<Endpoint> {

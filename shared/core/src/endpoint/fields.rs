@@ -4,6 +4,7 @@ use serde::Deserialize;
 use url::Url;
 use utoipa::ToSchema;
 
+use super::credentials::refuse_masks;
 use super::{BodyForm, Endpoint, EndpointState, Filter, Headers, OnClientError, headers};
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
@@ -84,12 +85,15 @@ impl From<NewEndpoint> for EndpointFields {
 /// Fields that have passed the checks which need the network or the table.
 pub(super) struct Vetted {
     pub url: Option<Url>,
+    pub headers: Option<Headers>,
     pub fields: EndpointFields,
 }
 
 impl Engine {
     pub(super) async fn vet(&self, project: &Snapshot, mut fields: EndpointFields) -> Result<Vetted> {
         let url = fields.url.as_deref().map(parse_url).transpose()?;
+        let headers = fields.headers.take().map(|given| given.unwrap_or_default().checked()).transpose()?;
+        refuse_masks(url.as_ref(), headers.as_ref())?;
         if let Some(url) = &url {
             let refusal = |why| Error::new(Code::UrlNotAllowed, format!("url: {why}"));
             self.ports.sender.vet(url).await.map_err(refusal)?;
@@ -97,7 +101,7 @@ impl Engine {
         if let Some(Some(patterns)) = &mut fields.event_types {
             *patterns = self.subscriptions(project, patterns).await?;
         }
-        Ok(Vetted { url, fields })
+        Ok(Vetted { url, headers, fields })
     }
 }
 
@@ -112,11 +116,9 @@ fn parse_url(text: &str) -> Result<Url> {
 }
 
 impl Vetted {
+    /// Sets all but the URL and the headers. Those hold credentials, so the caller sets them first.
     pub fn apply(&self, endpoint: &mut Endpoint) -> Result<()> {
         let fields = &self.fields;
-        if let Some(url) = &self.url {
-            endpoint.url = url.clone();
-        }
         if let Some(description) = &fields.description {
             endpoint.description = text::note("description", description.as_deref())?;
         }
@@ -126,9 +128,6 @@ impl Vetted {
         if let Some(name) = &fields.signature_header {
             let name = name.as_deref().map(|name| headers::check_name("signature_header", name));
             endpoint.signature_header = name.transpose()?.map(str::to_owned);
-        }
-        if let Some(headers) = &fields.headers {
-            endpoint.headers = headers.as_ref().map(Headers::checked).transpose()?.unwrap_or_default();
         }
         if let Some(filter) = &fields.filter {
             endpoint.filter = filter.as_ref().map(Filter::checked).transpose()?.unwrap_or_default();

@@ -6,6 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::MASK;
 use crate::error::{Code, Error, Result, quoted};
 use crate::id::EventId;
 use crate::limits;
@@ -32,7 +33,7 @@ const RESERVED: [&str; 17] = [
 ];
 
 /// Values may hold `{event_type}`, `{event_id}` and `{attempt}`.
-#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Headers(pub BTreeMap<String, String>);
 
 pub(super) fn check_name<'a>(field: &str, name: &'a str) -> Result<&'a str> {
@@ -80,16 +81,28 @@ impl Headers {
         self.0.keys().any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn hidden(&self) -> Self {
-        Self(self.0.keys().map(|name| (name.clone(), "[hidden]".to_owned())).collect())
+    pub(crate) fn hidden(&self) -> Self {
+        Self(self.0.keys().map(|name| (name.clone(), MASK.to_owned())).collect())
     }
 
-    pub(crate) fn add_to(&self, headers: &mut HeaderMap, event_type: &str, event: EventId, attempt: u32) {
-        for (name, value) in &self.0 {
+    /// Each name, with its value as it is sent in that attempt.
+    pub(crate) fn expanded(
+        &self,
+        event_type: &str,
+        event: EventId,
+        attempt: u32,
+    ) -> impl Iterator<Item = (&str, String)> {
+        self.0.iter().map(move |(name, value)| {
             let value = value
                 .replace("{event_type}", event_type)
                 .replace("{event_id}", &event.to_string())
                 .replace("{attempt}", &attempt.to_string());
+            (name.as_str(), value)
+        })
+    }
+
+    pub(crate) fn add_to(&self, headers: &mut HeaderMap, event_type: &str, event: EventId, attempt: u32) {
+        for (name, value) in self.expanded(event_type, event, attempt) {
             if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
                 value.set_sensitive(true);
                 headers.insert(name, value);

@@ -118,7 +118,7 @@ impl Engine {
     ) -> Result<()> {
         let Ok(_reporting) = observed.reporting.try_lock() else { return Ok(()) };
         let change = self.change_endpoint(project, &known.route, |endpoint, _| {
-            let changed = endpoint.condition.is_slow() != since.is_some() && endpoint.url == known.url;
+            let changed = endpoint.condition.is_slow() != since.is_some() && endpoint.has_url_of(known);
             endpoint.condition.slow_since = since;
             Ok(changed)
         });

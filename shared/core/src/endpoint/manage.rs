@@ -1,7 +1,9 @@
 //! Making, changing and deleting endpoints.
 
+use super::fields::Vetted;
 use super::{
-    BodyForm, Condition, Endpoint, EndpointFields, EndpointState, EndpointView, NewEndpoint, OnClientError,
+    BodyForm, Condition, Credentials, Endpoint, EndpointFields, EndpointState, EndpointView, NewEndpoint,
+    OnClientError,
 };
 use crate::access::{Access, Manage};
 use crate::engine::Engine;
@@ -11,7 +13,7 @@ use crate::message::Route;
 use crate::notice::{EndpointNews, Notice};
 use crate::project::{ProjectChange, Snapshot};
 use crate::secret::{SigningSecrets, StoredSecrets};
-use crate::store::keys;
+use crate::store::{TRIES, contended, keys};
 use crate::text;
 use crate::time::Time;
 
@@ -35,13 +37,15 @@ impl Engine {
         let mut endpoint = Endpoint {
             route,
             url: vetted.url.clone().ok_or_else(|| Error::invalid("url", "this field is required"))?,
+            credentials: None,
+            query_changes: 0,
             description: None,
             event_types: None,
             scheme: self.settings.default_scheme,
             secret: StoredSecrets::default(),
             signature_header: None,
             body: BodyForm::Envelope,
-            headers: Default::default(),
+            headers: vetted.headers.clone().unwrap_or_default(),
             filter: Default::default(),
             rate_limit: None,
             on_client_error: OnClientError::Retry,
@@ -55,6 +59,9 @@ impl Engine {
         let secrets = SigningSecrets::new(self.new_secret(endpoint.scheme, imported)?);
         // Checked before the secret is stored too, so that a plain refusal costs nothing.
         self.check_room(project, endpoint.id())?;
+        // Made while the credentials are still plain, which the caller may see.
+        let view = endpoint.view(Some(&Credentials::of(&endpoint.url, &endpoint.headers)));
+        self.seal_credentials(&endpoint, None, None).await?.apply(&mut endpoint);
         endpoint.secret = self.store_secrets(&endpoint.route, &secrets, None).await?;
 
         let made = self.change_project(project, |current, change| {
@@ -75,7 +82,7 @@ impl Engine {
         self.outlast_leases(&access.project).await;
         access.audit("endpoint.create", endpoint.id());
         let secret = Some(secrets.view(endpoint.scheme, self.now())?.secret);
-        Ok(EndpointView { secret, ..endpoint.view(&access.permit.caller) })
+        Ok(EndpointView { secret, ..view })
     }
 
     fn check_room(&self, project: &Snapshot, id: &str) -> Result<()> {
@@ -105,15 +112,48 @@ impl Engine {
         if let Some(scheme) = vetted.fields.scheme.filter(|scheme| *scheme != known.scheme) {
             self.read_secrets(known).await?.check_scheme_change(known.scheme, scheme, self.now())?;
         }
-        let changed = self.change_endpoint(&access.project, &known.route, |endpoint, change| {
+        let mut latest = known.clone();
+        for tries in 0..TRIES {
+            if let Some(changed) = self.try_update(&access.project, known, &latest, &vetted).await? {
+                self.outlast_leases(&access.project).await;
+                access.audit("endpoint.update", id);
+                return self.endpoint_view(&changed, &access.permit.caller).await;
+            }
+            self.store.back_off(tries).await;
+            let project = self.project_anew(&known.route.project_id, known.route.project).await?;
+            let found = project.and_then(|project| project.endpoint_at(&known.route).cloned());
+            latest = found.ok_or_else(|| Error::not_found("endpoint", id))?;
+        }
+        Err(contended(&keys::endpoint(&known.route)))
+    }
+
+    /// `known` is the endpoint whose secret was checked against the scheme. Gives `None` if the endpoint is
+    /// deleted, or if its credentials are no longer those of `latest`.
+    async fn try_update(
+        &self,
+        project: &Snapshot,
+        known: &Endpoint,
+        latest: &Endpoint,
+        vetted: &Vetted,
+    ) -> Result<Option<Endpoint>> {
+        let sealed = match (vetted.url.as_ref(), vetted.headers.as_ref()) {
+            (None, None) => None,
+            (url, headers) => Some(self.seal_credentials(latest, url, headers).await?),
+        };
+        let changed = self.change_endpoint(project, &known.route, |endpoint, change| {
             let before = endpoint.clone();
+            match &sealed {
+                Some(sealed) if sealed.fits(endpoint) => sealed.apply(endpoint),
+                Some(_) => return Ok(false),
+                None => {}
+            }
             vetted.apply(endpoint)?;
             if endpoint.scheme != before.scheme && before.secret != known.secret {
                 return Err(Error::new(Code::Conflict, "scheme: the secret was rotated just now; try again"));
             }
             // What was learnt of another address, or before it was disabled, says nothing now.
             let enabled = before.state == EndpointState::Disabled && endpoint.state != before.state;
-            if enabled || endpoint.url != before.url {
+            if enabled || !endpoint.has_url_of(&before) {
                 endpoint.condition = Condition::default();
                 change.delete(keys::pulse(&endpoint.route));
             } else if endpoint.rate_limit != before.rate_limit && !endpoint.condition.circuit_is_open() {
@@ -123,17 +163,14 @@ impl Engine {
             let freed = before.condition.circuit_is_open() && !endpoint.condition.circuit_is_open();
             endpoint.condition.ramping |= unpaused || freed;
             if endpoint.state != before.state
-                || endpoint.url != before.url
+                || !endpoint.has_url_of(&before)
                 || endpoint.rate_limit != before.rate_limit
             {
                 change.start(&self.new_drain(&endpoint.route));
             }
             Ok(true)
         });
-        let changed = changed.await?.ok_or_else(|| Error::not_found("endpoint", id))?;
-        self.outlast_leases(&access.project).await;
-        access.audit("endpoint.update", id);
-        Ok(changed.view(&access.permit.caller))
+        changed.await
     }
 
     pub async fn delete_endpoint(&self, access: &Access<Manage>, id: &str) -> Result<()> {
@@ -176,7 +213,7 @@ impl Engine {
     /// Disables the endpoint, unless it has been given another URL since it was `known`.
     pub(crate) async fn disable(&self, project: &Snapshot, known: &Endpoint, reason: &str) -> Result<()> {
         let change = self.change_endpoint(project, &known.route, |endpoint, change| {
-            if endpoint.state == EndpointState::Disabled || endpoint.url != known.url {
+            if endpoint.state == EndpointState::Disabled || !endpoint.has_url_of(known) {
                 return Ok(false);
             }
             endpoint.state = EndpointState::Disabled;

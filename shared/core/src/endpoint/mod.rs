@@ -3,6 +3,7 @@
 mod activity;
 mod backlog;
 mod circuit;
+mod credentials;
 mod drain;
 mod fields;
 mod filter;
@@ -18,12 +19,13 @@ mod view;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
+use url::{Position, Url};
 
 pub(crate) use activity::HourCounts;
 pub use activity::{Activity, ActivityHour};
 pub(crate) use backlog::Backlog;
 pub(crate) use circuit::{Failure, LONGEST_PROBE_WAIT};
+pub(crate) use credentials::{Credentials, MASK, masked_url};
 pub(crate) use drain::Drain;
 pub use fields::{EndpointFields, NewEndpoint};
 pub use filter::Filter;
@@ -39,10 +41,10 @@ pub use view::{EndpointQuery, EndpointView};
 
 use crate::Scheme;
 use crate::event_type::pattern;
-use crate::json::words;
+use crate::json::{is_default, words};
 use crate::message::Route;
 use crate::ports::{Index, Key, Listing};
-use crate::secret::StoredSecrets;
+use crate::secret::{SealedCredentials, StoredSecrets};
 use crate::store::{Record, keys};
 use crate::time::Time;
 
@@ -85,7 +87,14 @@ words! {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Endpoint {
     pub route: Arc<Route>,
+    /// With `credentials`, its query and the values of `headers` are masks.
     pub url: Url,
+    /// `None` if it has none, or if an earlier release stored them as plain text in `url` and `headers`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: Option<SealedCredentials>,
+    /// Counts changes to the URL's query, which the mask does not show.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub query_changes: u32,
     pub description: Option<String>,
     pub event_types: Option<Vec<String>>,
     pub scheme: Scheme,
@@ -107,6 +116,12 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     pub fn id(&self) -> &str {
         &self.route.endpoint_id
+    }
+
+    /// Whether its URL, query included, is what it was in `earlier`.
+    pub fn has_url_of(&self, earlier: &Self) -> bool {
+        self.url[..Position::AfterPath] == earlier.url[..Position::AfterPath]
+            && self.query_changes == earlier.query_changes
     }
 
     pub fn subscribes_to(&self, event_type: &str) -> bool {
@@ -131,6 +146,11 @@ impl Endpoint {
 impl Record for Endpoint {
     fn key(&self) -> Key {
         keys::endpoint(&self.route)
+    }
+
+    /// A release that knows nothing of sealed credentials would send the masks in their place.
+    fn format(&self) -> u8 {
+        if self.credentials.is_some() { 2 } else { 1 }
     }
 
     fn listings(&self) -> Vec<Listing> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::pace::Reserved;
 use super::{Failure, SLOW};
@@ -41,6 +42,9 @@ pub(crate) struct Recent {
     pub failures: Vec<Failure>,
     /// A drain is known to be looking for held deliveries until this time.
     pub drained_until: Time,
+    /// When its secrets last could not be had, and when a stall of its deliveries was last logged.
+    pub secrets_missed_at: Option<Instant>,
+    pub stall_logged_at: Option<Instant>,
 }
 
 impl Recent {

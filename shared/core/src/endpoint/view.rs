@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{BodyForm, Endpoint, EndpointState, Filter, Headers, Health, OnClientError};
+use super::{
+    BodyForm, Credentials, Endpoint, EndpointState, Filter, Headers, Health, OnClientError, masked_url,
+};
 use crate::Scheme;
 use crate::access::{Access, Caller, Manage, Oversee, Permit, Reads};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Code, Error, Result};
 use crate::page::{Page, Paging, Seen, paged};
 use crate::ports::{Index, IndexEntry};
 use crate::store::{Scan, keys, range};
@@ -21,6 +23,7 @@ use crate::store::{Scan, keys, range};
 pub struct EndpointView {
     pub id: String,
     pub project: String,
+    /// A `read` key sees `[hidden]` in place of its query.
     pub url: String,
     pub description: Option<String>,
     /// Null means all.
@@ -59,18 +62,19 @@ paged! {
 }
 
 impl Endpoint {
-    pub(super) fn view(&self, caller: &Caller) -> EndpointView {
+    /// Without its `credentials`, it shows their masks.
+    pub(super) fn view(&self, credentials: Option<&Credentials>) -> EndpointView {
         let endpoint = self.clone();
         EndpointView {
             id: self.id().to_owned(),
             project: self.route.project_id.clone(),
-            url: endpoint.url.into(),
+            url: credentials.map_or_else(|| masked_url(&self.url), |own| own.url(&self.url)).into(),
             description: endpoint.description,
             event_types: endpoint.event_types,
             scheme: self.scheme,
             signature_header: endpoint.signature_header,
             body: self.body,
-            headers: if caller.may::<Manage>() { endpoint.headers } else { self.headers.hidden() },
+            headers: credentials.map_or_else(|| self.headers.hidden(), |own| own.headers.clone()),
             filter: endpoint.filter,
             rate_limit: self.rate_limit,
             on_client_error: self.on_client_error,
@@ -85,18 +89,42 @@ impl Endpoint {
 }
 
 impl EndpointQuery {
-    fn seen(&self, position: String, endpoint: Option<&Endpoint>, caller: &Caller) -> Seen<EndpointView> {
+    async fn seen(
+        &self,
+        engine: &Engine,
+        position: String,
+        endpoint: Option<&Endpoint>,
+        caller: &Caller,
+    ) -> Result<Seen<EndpointView>> {
         let wanted =
             |endpoint: &&Endpoint| self.health.is_none_or(|health| health == endpoint.condition.health());
         // Large endpoints end a page early, which keeps it inside a function's reply.
         let cost = 1 + endpoint.map_or(0, |endpoint| crate::json::to_string(endpoint).len() / 512);
-        Seen { position, found: endpoint.filter(wanted).map(|endpoint| endpoint.view(caller)), cost }
+        let found = match endpoint.filter(wanted) {
+            Some(endpoint) => Some(engine.endpoint_view(endpoint, caller).await?),
+            None => None,
+        };
+        Ok(Seen { position, found, cost })
     }
 }
 
 impl Engine {
-    pub fn get_endpoint(&self, access: &Access<impl Reads>, id: &str) -> Result<EndpointView> {
-        Ok(access.project.existing_endpoint(id)?.view(&access.permit.caller))
+    /// Credentials that cannot be opened are shown masked, so that the endpoint can still be seen and mended.
+    pub(super) async fn endpoint_view(&self, endpoint: &Endpoint, caller: &Caller) -> Result<EndpointView> {
+        if !caller.may::<Manage>() {
+            return Ok(endpoint.view(None));
+        }
+        let credentials = match self.open_credentials(endpoint).await {
+            Err(error) if error.code == Code::Unavailable => return Err(error),
+            Err(error) => Err(error),
+            Ok(opened) => opened.ok_or_else(|| Error::unavailable("the vault does not show their key")),
+        };
+        let credentials = self.tolerate(&format!("open the credentials of {}", endpoint.id()), credentials);
+        Ok(endpoint.view(credentials.as_deref()))
+    }
+
+    pub async fn get_endpoint(&self, access: &Access<impl Reads>, id: &str) -> Result<EndpointView> {
+        self.endpoint_view(access.project.existing_endpoint(id)?, &access.permit.caller).await
     }
 
     pub async fn list_endpoints(
@@ -109,9 +137,9 @@ impl Engine {
         let start = endpoints.partition_point(|endpoint| Some(endpoint.id()) <= after.as_deref());
         let seen = |place: usize| {
             let endpoint = &endpoints[place];
-            Ok(query.seen(endpoint.id().to_owned(), Some(endpoint), &access.permit.caller))
+            query.seen(self, endpoint.id().to_owned(), Some(endpoint), &access.permit.caller)
         };
-        paging.fill(stream::iter(start..endpoints.len()).map(seen)).await
+        paging.fill(stream::iter(start..endpoints.len()).then(seen)).await
     }
 
     pub async fn list_all_endpoints(
@@ -125,7 +153,7 @@ impl Engine {
             let project = self.project(ids.next().unwrap_or_default()).await?;
             let endpoint = project.as_ref().and_then(|project| project.endpoint(ids.next()?));
             let endpoint = endpoint.filter(|endpoint| keys::endpoint(&endpoint.route) == entry.key);
-            Ok(query.seen(entry.sort.clone(), endpoint, &permit.caller))
+            query.seen(self, entry.sort.clone(), endpoint, &permit.caller).await
         };
         let entries = self.endpoint_entries(query.health, paging.after()?.as_deref());
         paging.fill(entries.map_ok(read).try_buffered(paging.read_ahead())).await

@@ -1,8 +1,10 @@
-//! Endpoints' signing secrets and their rotation windows.
+//! Endpoints' signing secrets and their rotation windows, and the sealing of their credentials.
 
+mod credentials;
 mod key_ring;
 mod moving;
 mod rotate;
+mod scrub;
 mod storage;
 
 use std::sync::Arc;
@@ -14,11 +16,13 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use credentials::SealedCredentials;
 pub(crate) use moving::SecretMove;
 pub use rotate::Rotation;
+pub(crate) use scrub::Scrub;
 pub(crate) use storage::{Discard, StoredSecrets};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Credentials, Endpoint};
 use crate::engine::{Engine, memory};
 use crate::error::{Code, Error, Result};
 use crate::id::Incarnation;
@@ -114,12 +118,14 @@ impl Signers {
 /// A version never changes, so it is kept for as long as there is room.
 pub(crate) struct Known {
     signers: Cache<Incarnation, Arc<Signers>>,
+    /// Each with its version.
+    credentials: Cache<Incarnation, (Incarnation, Arc<Credentials>)>,
     ring: Mutex<Arc<key_ring::Keys>>,
 }
 
 impl Default for Known {
     fn default() -> Self {
-        Self { signers: memory(), ring: Mutex::default() }
+        Self { signers: memory(), credentials: memory(), ring: Mutex::default() }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Moving every endpoint's secrets to where the settings say, under the newest key. No secret changes.
+//! Moving every endpoint's secrets to where the settings say, and putting them and its credentials under the
+//! newest key. No value changes.
 
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::sweep::{Chore, Step};
 use crate::time::Time;
 
 /// Moved one at a time, which stays well under Secrets Manager's 50 writes a second.
-const ENDPOINTS_A_STEP: usize = 20;
+pub(super) const ENDPOINTS_A_STEP: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SecretMove {
@@ -50,6 +51,7 @@ impl Chore for SecretMove {
         let ring = engine.store.get::<Ring>(&keys::key_ring()).await?;
         for entry in &entries {
             engine.move_secrets(&entry.key, ring.as_deref()).await?;
+            engine.reseal_credentials(&entry.key, ring.as_deref()).await?;
         }
         Ok(Step::Next(match entries.into_iter().next_back() {
             Some(last) => Self { after: Some(last.sort), ..self },
@@ -62,15 +64,16 @@ impl Chore for SecretMove {
 }
 
 impl Engine {
-    /// Adds a key to the ring, and starts to seal every secret under it.
+    /// Adds a key to the ring, and starts to seal every secret and credential under it.
     pub async fn rotate_key_ring(&self, permit: &Permit<Administer>) -> Result<()> {
-        if self.secret_storage() != SecretStorage::Sealed {
+        let ring = self.store.get(&keys::key_ring()).await?;
+        if ring.is_none() && self.secret_storage() != SecretStorage::Sealed {
             return Err(Error::new(
                 Code::Conflict,
-                "there is no key ring in use; it needs SecretStorage=sealed",
+                "there is no key ring in use; it is made for SecretStorage=sealed, or for the first endpoint with credentials",
             ));
         }
-        self.add_ring_key(self.store.get(&keys::key_ring()).await?).await?;
+        self.add_ring_key(ring).await?;
         self.synced.put(self.new_move(), Expect::Anything).await?;
         permit.audit("key_ring.rotate", None, "key-ring");
         Ok(())

@@ -8,12 +8,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
 use super::SigningSecrets;
-use super::key_ring::Sealed;
+use super::key_ring::{Purpose, Sealed};
 use crate::endpoint::Endpoint;
 use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::id::{self, Incarnation};
-use crate::json;
+use crate::json::{self, is_default};
 use crate::message::Route;
 use crate::ports::{Expect, Key, Listing};
 use crate::project::Snapshot;
@@ -29,6 +29,9 @@ const ORPHANED_AFTER: Duration = Duration::from_secs(900);
 pub(crate) struct StoredSecrets {
     pub version: String,
     pub(super) place: Place,
+    /// Tells a version that the vault does not show yet from one that it has lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored_at: Time,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -115,7 +118,8 @@ impl Engine {
     ) -> Result<StoredSecrets> {
         let (version, text) = (self.new_version(), SecretString::from(json::to_string(secrets)));
         if self.secret_storage() == SecretStorage::Sealed {
-            return Ok(StoredSecrets { version, place: Place::Sealed(self.seal(route, &text).await?) });
+            let place = Place::Sealed(self.seal(route, Purpose::SigningSecrets, &text).await?);
+            return Ok(StoredSecrets { version, place, stored_at: self.now() });
         }
         let name = match previous.and_then(StoredSecrets::vault_name) {
             Some(name) => name.to_owned(),
@@ -137,7 +141,7 @@ impl Engine {
             }
         };
         self.ports.vault.put(&name, &version, &text).await?;
-        Ok(StoredSecrets { version, place: Place::Vault(name) })
+        Ok(StoredSecrets { version, place: Place::Vault(name), stored_at: self.now() })
     }
 
     /// Says whether the endpoint was still as `known`.
@@ -181,7 +185,7 @@ impl Engine {
     pub(super) async fn load_secrets(&self, endpoint: &Endpoint) -> Result<Option<SigningSecrets>> {
         let text = match &endpoint.secret.place {
             Place::Vault(name) => self.ports.vault.get(name, Some(&endpoint.secret.version)).await?,
-            Place::Sealed(sealed) => self.unseal(&endpoint.route, sealed).await?,
+            Place::Sealed(sealed) => self.unseal(&endpoint.route, Purpose::SigningSecrets, sealed).await?,
         };
         let read = |text: SecretString| {
             let secrets = serde_json::from_str::<SigningSecrets>(text.expose_secret()).ok();
@@ -195,12 +199,22 @@ impl Engine {
 
     /// For a caller who is waiting: gives a new version a few seconds to appear.
     pub(crate) async fn read_secrets(&self, endpoint: &Endpoint) -> Result<SigningSecrets> {
-        for wait in [100, 400, 1000, 2000, 0] {
-            if let Some(secrets) = self.load_secrets(endpoint).await? {
-                return Ok(secrets);
-            }
-            tokio::time::sleep(Duration::from_millis(wait)).await;
-        }
-        Err(Error::unavailable(format!("the vault does not show the secrets of {}", endpoint.id())))
+        let missing =
+            || Error::unavailable(format!("the vault does not show the secrets of {}", endpoint.id()));
+        once_shown(|| self.load_secrets(endpoint)).await?.ok_or_else(missing)
     }
+}
+
+/// Repeats a read of the vault for a few seconds, since a new version takes a moment to appear.
+pub(super) async fn once_shown<T, F>(read: impl Fn() -> F) -> Result<Option<T>>
+where
+    F: Future<Output = Result<Option<T>>>,
+{
+    for wait in [100, 400, 1000, 2000] {
+        if let Some(found) = read().await? {
+            return Ok(Some(found));
+        }
+        tokio::time::sleep(Duration::from_millis(wait)).await;
+    }
+    read().await
 }

@@ -140,6 +140,14 @@ pub fn secret_move() -> Key {
     alone("move".to_owned())
 }
 
+pub fn scrub() -> Key {
+    alone("scrub".to_owned())
+}
+
+pub fn last_stall() -> Key {
+    alone("stall".to_owned())
+}
+
 pub fn trim() -> Key {
     alone("trim".to_owned())
 }

@@ -15,7 +15,7 @@ use crate::message::{Message, Wake};
 use crate::notice::{DeadLetterSummary, Notice};
 use crate::ports::{Item, Listing, Outgoing, WorkQueue};
 use crate::project::Erasure;
-use crate::secret::{Discard, SecretMove};
+use crate::secret::{Discard, Scrub, SecretMove};
 use crate::store::{Put, Record, Stored, keys, unreadable};
 use crate::time::Time;
 
@@ -84,6 +84,7 @@ impl Engine {
             "discard" => Box::pin(self.run::<Discard>(item, call)).await,
             "trim" => Box::pin(self.run::<Trim>(item, call)).await,
             "move" => Box::pin(self.run::<SecretMove>(item, call)).await,
+            "scrub" => Box::pin(self.run::<Scrub>(item, call)).await,
             _ => Err(unreadable(&item.key, "it is due, and is no chore that this release knows")),
         }
     }

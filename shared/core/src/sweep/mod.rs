@@ -22,6 +22,7 @@ use crate::engine::Engine;
 use crate::error::{Code, Error, Result};
 use crate::metrics::Counter;
 use crate::ports::{Index, IndexEntry, Key, MAX_DELAY};
+use crate::secret::Scrub;
 use crate::store::{keys, range};
 use crate::time::{MINUTE, Time};
 
@@ -82,6 +83,7 @@ impl Engine {
             return self.pass(share, self.now(), deadline).await;
         }
         self.tolerate("check where secrets are stored", self.follow_secret_storage().await);
+        self.tolerate("check for plain credentials", Scrub::start(self).await);
         self.tolerate("check the retention", self.follow_retention().await);
         let mut swept = self.pass(share, self.now(), deadline).await?;
         // The first share speaks for all, so that the alarm rings if any one stalls.

@@ -67,8 +67,8 @@ impl<R: Reads> Visit<R> {
         html! { @if self.may_manage() { (self.session.form(path, html! { button { (label) } })) } }
     }
 
-    pub fn endpoint(&self) -> Result<EndpointView> {
-        self.engine.get_endpoint(&self.access, &self.id)
+    pub async fn endpoint(&self) -> Result<EndpointView> {
+        self.engine.get_endpoint(&self.access, &self.id).await
     }
 
     /// They are in memory once the project is entered.

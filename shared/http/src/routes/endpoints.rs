@@ -59,7 +59,7 @@ async fn list_endpoints(
 /// Read an endpoint
 #[utoipa::path(get, path = "/v1/projects/{project}/endpoints/{endpoint}", responses((status = OK, body = EndpointView)))]
 async fn get_endpoint(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.get_endpoint(&access, &id)?)
+    ok(engine.get_endpoint(&access, &id).await?)
 }
 
 /// Change an endpoint

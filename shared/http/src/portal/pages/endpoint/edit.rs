@@ -38,7 +38,7 @@ pub async fn show(visit: Visit<Manage>) -> Reply {
 }
 
 pub async fn save(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
-    let known = visit.endpoint()?;
+    let known = visit.endpoint().await?;
     let saved = async {
         visit.engine.update_endpoint(&visit.access, &visit.id, input::changes(&form, &known)?).await
     };
@@ -79,7 +79,7 @@ async fn new_page(visit: &Visit<Manage>, form: &Form) -> Reply {
 }
 
 async fn settings_page(visit: &Visit<Manage>, refused: Option<Form>) -> Reply {
-    let (endpoint, catalogue) = (visit.endpoint()?, visit.engine.catalogue(&visit.access).await?);
+    let (endpoint, catalogue) = (visit.endpoint().await?, visit.engine.catalogue(&visit.access).await?);
     let (form, path) =
         (refused.unwrap_or_else(|| input::of(&endpoint, &catalogue)), endpoint_path(&endpoint));
     let content = html! {

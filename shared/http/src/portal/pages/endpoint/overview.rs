@@ -54,7 +54,7 @@ pub async fn resume(visit: Visit<Manage>, _: Posted) -> Reply {
 }
 
 async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
-    let (Visit { engine, access, id, .. }, endpoint) = (visit, visit.endpoint()?);
+    let (Visit { engine, access, id, .. }, endpoint) = (visit, visit.endpoint().await?);
     let filter = Form::default().with("endpoint_id", id);
     let recent = gather(engine, &filter, RECENT, |paging| async move {
         let (limit, cursor) = (paging.limit, paging.cursor);

@@ -28,7 +28,7 @@ pub async fn show(visit: Visit<Manage>) -> Reply {
 }
 
 pub async fn rotate(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
-    let path = endpoint_path(&visit.endpoint()?);
+    let path = endpoint_path(&visit.endpoint().await?);
     let rotated = async {
         let overlap =
             form.get(OVERLAP).parse().map_err(|_| Error::invalid(OVERLAP, "choose one from the list"))?;
@@ -42,7 +42,7 @@ pub async fn rotate(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
 }
 
 async fn page(visit: &Visit<Manage>, form: &Form) -> Reply {
-    let endpoint = visit.endpoint()?;
+    let endpoint = visit.endpoint().await?;
     let secrets = match visit.query.given("reveal") {
         Some(_) => Some(visit.engine.get_secrets(&visit.access, &visit.id).await?),
         None => None,

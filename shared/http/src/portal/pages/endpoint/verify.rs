@@ -57,7 +57,7 @@ fn fitted(code: &str, scheme: Scheme, header: &str) -> String {
 }
 
 pub async fn show(visit: Visit<Read>) -> Reply {
-    let endpoint = visit.endpoint()?;
+    let endpoint = visit.endpoint().await?;
     let (scheme, path) = (endpoint.scheme, format!("{}/verify", endpoint_path(&endpoint)));
     let header = endpoint.signature_header.as_deref().unwrap_or(scheme.header());
     let language = match visit.query.get("language") {
