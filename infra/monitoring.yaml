@@ -109,6 +109,24 @@ Resources:
             Stat: Sum
             Period: 60
 
+  # A stalled delivery is looked at about every 4 minutes at the least, so a stall that lasts keeps this ringing.
+  DeliveriesStalled:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Deliveries cannot be sent, probably for want of a secret. See docs/operating.md#deliveriesstalled
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], []]
+      OKActions: !If [Notifies, [!Ref AlarmTopicArn], []]
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      DatapointsToAlarm: 1
+      EvaluationPeriods: 2
+      TreatMissingData: notBreaching
+      Namespace: Hookspan
+      MetricName: deliveries_stalled
+      Dimensions: [{Name: Stack, Value: !Ref Stack}]
+      Statistic: Sum
+      Period: 300
+
   MessagesInFlight:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -323,6 +341,7 @@ Resources:
               ["AWS/Lambda", "Errors", "FunctionName", "${Dispatch}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${Sweep}"],
               ["Hookspan", "errors", "Stack", "${Stack}"],
+              ["Hookspan", "deliveries_stalled", "Stack", "${Stack}"],
               ["Hookspan", "faults", "Stack", "${Stack}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Throttles", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [

@@ -57,5 +57,11 @@ def test_one_customers_outage_pages_nobody():
     assert "DeadLetterQueue" not in MAIN["Resources"]["Monitoring"]["Properties"]["Parameters"]
 
 
+def test_one_stalled_delivery_is_an_alarm():
+    alarm = ALARMS["DeliveriesStalled"]
+    assert metrics(alarm) == [("Hookspan", "deliveries_stalled")]
+    assert (alarm["Threshold"], alarm["DatapointsToAlarm"]) == (0, 1)
+
+
 def test_a_sweep_that_never_runs_is_an_alarm():
     assert ALARMS["SweepStalled"]["TreatMissingData"] == "breaching"
