@@ -12,12 +12,15 @@ from pathlib import Path
 import pytest
 
 from harness import Project, eventually, refusal, stays
+from harness.items import edit_items
 from harness.stack import aws
 from harness.verify import verifies
 
 SAMPLES = sorted((Path(__file__).parent / "stored").iterdir())
 # The samples were stored for this long, and a shorter time would delete them.
 RETENTION = "3650d"
+# The value of a custom header, which format 1 kept as plain text.
+PLAIN_HEADER = b"{event_type}"
 
 pytestmark = [pytest.mark.waits, pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)]
 
@@ -29,6 +32,7 @@ def load(file):
 def check(deployment, facts, add_receiver):
     api = deployment.api.with_key(facts["admin_key"])
     project = Project(api, deployment.publisher.with_key(facts["publish_key"]), "acme")
+    eventually(lambda: PLAIN_HEADER not in deployment.stored(), "the header's value to be sealed")
     for path, then in facts["replies"].items():
         now = api.get(path)
         assert {field: now[field] for field in then} == then, path
@@ -56,6 +60,7 @@ def check(deployment, facts, add_receiver):
 @pytest.mark.serve_only
 def test_a_data_folder_opens(sample, unstarted, add_receiver):
     shutil.copytree(sample / "serve/data", unstarted.data)
+    assert PLAIN_HEADER in (unstarted.data / "hookspan.db").read_bytes()
     unstarted.settings["retention"] = RETENTION
     unstarted.start()
 
@@ -64,7 +69,7 @@ def test_a_data_folder_opens(sample, unstarted, add_receiver):
 
 @pytest.mark.stack_only
 def test_items_secrets_and_messages_open(sample, launch, add_receiver):
-    stack = launch(retention=RETENTION)
+    stack = launch(retention=RETENTION, repair_after="10s")
     prefix = stack.outputs["SecretPrefix"].rstrip("/")
     for secret in load(sample / "aws/secrets.json"):
         name = f"{prefix}/{secret.pop('Name')}"
@@ -73,6 +78,8 @@ def test_items_secrets_and_messages_open(sample, launch, add_receiver):
     for item in load(sample / "aws/items.json"):
         binary = {name: {"B": base64.b64decode(value["B"])} for name, value in item.items() if "B" in value}
         aws("dynamodb").put_item(TableName=stack.outputs["TableName"], Item=item | binary)
+    # A sweep of the empty table may have found that there was nothing to seal.
+    edit_items(stack, "scrub", lambda _: None)
     stack.enqueue("Deliveries", *load(sample / "aws/messages.json"))
 
     check(stack, load(sample / "aws/facts.json"), add_receiver)
