@@ -129,6 +129,7 @@ def test_credentials_copied_from_another_endpoint_stall_until_they_are_given_aga
 
     check_stalled(deployment, project, endpoint, events)
     assert endpoint.get()["headers"] == {"X-Token": "[hidden]"}
+    rotate_ring(deployment)
 
     endpoint.patch(headers={"X-Token": CANARY})
     check_sent(project, receiver, events)

@@ -130,7 +130,14 @@ impl Engine {
                 break;
             }
             let Some(project) = self.project_as(&route.project_id, route.project).await? else { break };
-            let sealed = self.seal_credentials(&known, None, None).await?;
+            let sealed = match self.seal_credentials(&known, None, None).await {
+                // Trying again cannot mend a damaged endpoint, and would hold up all that follow it.
+                Err(error) if error.code == Code::Internal => {
+                    self.report(&format!("seal the credentials of {}", known.id()), &error);
+                    break;
+                }
+                sealed => sealed?,
+            };
             let change = self.change_endpoint(&project, route, |endpoint, _| {
                 let fits = sealed.fits(endpoint);
                 sealed.apply(endpoint);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::moving::ENDPOINTS_A_STEP;
 use crate::delivery::Delivery;
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::id::DeliveryId;
 use crate::ports::{Expect, Index, Item, Key, Listing};
 use crate::project::Snapshot;
@@ -137,7 +137,11 @@ async fn mask_row(engine: &Engine, project: &Snapshot, item: &Item) -> Result<()
         return Ok(());
     };
     let credentials = match project.endpoint_at(&row.route) {
-        Some(endpoint) => engine.read_credentials(endpoint).await?,
+        Some(endpoint) => match engine.read_credentials(endpoint).await {
+            // Dispatch reports damaged credentials. The query in each attempt can be masked without them.
+            Err(error) if error.code == Code::Internal => Arc::default(),
+            opened => opened?,
+        },
         None => Arc::default(),
     };
     let mask = |row: Option<&Delivery>| row?.without_credentials(&credentials);
