@@ -126,6 +126,11 @@ impl Engine {
         self.clock.now()
     }
 
+    /// The present as callers see it.
+    pub fn wall_time(&self) -> Time {
+        self.clock.to_wall(self.now())
+    }
+
     /// Logs and counts a failure that is Hookspan's own.
     pub fn report(&self, doing: &str, error: &Error) {
         if error.is_ours() {

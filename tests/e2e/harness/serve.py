@@ -20,8 +20,7 @@ def hookspan_binary() -> str:
 
 
 def _faketime_library() -> str:
-    shown = subprocess.run(["faketime", "-m", "now", "printenv", "LD_PRELOAD"], capture_output=True, check=True)
-    return shown.stdout.decode().strip()
+    return subprocess.check_output(["faketime", "-m", "now", "printenv", "LD_PRELOAD"], text=True).strip()
 
 
 class Serve(Deployment):
@@ -74,7 +73,7 @@ class Serve(Deployment):
         self.start()
 
     def set_clock(self, seconds_ahead: int) -> None:
-        """Sets the server's wall clock. After the first call, which needs a start, it takes effect at once."""
+        """The first call takes effect at the next start, and later ones at once."""
         file = self.data.with_name("clock")
         file.with_suffix(".new").write_text(f"{seconds_ahead:+}")
         file.with_suffix(".new").replace(file)

@@ -9,13 +9,19 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
-use http::{HeaderMap, StatusCode};
+use axum::middleware::map_response;
+use axum::response::Response;
+use http::header::DATE;
+use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
 use crate::Connection;
 
 /// Stands for what a request held and an error must not.
 const PRIVATE: &str = "private-words";
+
+/// Far from any real clock's.
+const AWS_TIME: &str = "Sat, 01 Jan 2000 00:00:00 GMT";
 
 enum Answer {
     Ok(Value),
@@ -58,6 +64,10 @@ impl Aws {
                 Answer::Silence => std::future::pending().await,
             }
         });
+        let router = router.layer(map_response(async |mut response: Response| {
+            response.headers_mut().insert(DATE, HeaderValue::from_static(AWS_TIME));
+            response
+        }));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, router).into_future());

@@ -109,3 +109,11 @@ async fn reads_of_the_table_are_consistent_and_those_of_an_index_cannot_be() {
         [true, true, false]
     );
 }
+
+#[tokio::test]
+async fn a_wrong_clock_follows_the_date_of_a_reply() {
+    let connection = Aws::answering([]).await.connection();
+    DynamoTable::new(&connection, "table".into()).write(put(), Durability::Synced).await.unwrap();
+    let year_2000 = 946_684_800;
+    assert!((year_2000..year_2000 + 3600).contains(&connection.clock().now().seconds()));
+}

@@ -10,6 +10,7 @@ use crate::id::Incarnation;
 use crate::message::Message;
 use crate::ports::{Received, Verdict};
 use crate::time::{SECOND, Time};
+use crate::timing::TABLE_CALL;
 use crate::turns::{Caps, Turns};
 
 /// A function has 1,024 file descriptors, and the table needs some.
@@ -47,7 +48,8 @@ impl Engine {
                 verdicts[place] = dispatched.verdict;
             }
         };
-        if tokio::time::timeout(deadline.since(self.now()), work).await.is_err() {
+        // A function whose clock is wrong must get as far as one reply, which puts the clock right.
+        if tokio::time::timeout(deadline.since(self.now()).max(TABLE_CALL), work).await.is_err() {
             tracing::warn!("a batch was cut short by its deadline");
         }
         verdicts

@@ -106,7 +106,7 @@ impl Search<'_> {
             }
             let found = rows.into_iter().map(|row| Seen {
                 position: row.id().bare(),
-                found: Some(row.view()),
+                found: Some(row.view(&self.engine.clock)),
                 cost: 0,
             });
             stream::iter(found.chain([end]).map(Ok))
@@ -125,7 +125,7 @@ impl Search<'_> {
             let row = self.engine.delivery_row(self.project, id).await?;
             let row = row.filter(|row| self.wants(row) && self.engine.is_row_retained(row));
             // Each is a read of its own, which costs more than a step through a range.
-            Ok(Seen { position: id.bare(), found: row.map(|row| row.view()), cost: 5 })
+            Ok(Seen { position: id.bare(), found: row.map(|row| row.view(&self.engine.clock)), cost: 5 })
         };
         ids.map_ok(read).try_buffered(self.query.paging().read_ahead()).boxed()
     }

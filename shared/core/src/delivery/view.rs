@@ -5,7 +5,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Attempt, Delivery, State, Status};
-use crate::access::{Access, Reads};
+use crate::access::{Access, Caller, Manage, Reads};
+use crate::clock::Timebase;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::id::{DeliveryId, EventId};
@@ -38,24 +39,26 @@ pub struct DeliveryView {
 #[schema(as = Attempt)]
 pub struct AttemptView {
     pub at: Timestamp,
+    /// With `[hidden]` in place of its query.
     pub url: String,
     /// Null if there was no answer.
     pub status_code: Option<u16>,
     pub duration_ms: u64,
     /// Why there was no answer.
     pub error: Option<String>,
-    /// The start of a failed attempt's response.
+    /// The start of a failed attempt's response, with `[hidden]` in place of the credentials that it quotes.
     pub response: Option<String>,
 }
 
-impl From<Attempt> for AttemptView {
-    fn from(Attempt { at, url, status, ms, error, response }: Attempt) -> Self {
-        Self { at: at.into(), url, status_code: status, duration_ms: ms, error, response }
+impl Attempt {
+    fn view(self, clock: &Timebase) -> AttemptView {
+        let Self { at, url, status, ms, error, response, masked: _ } = self;
+        AttemptView { at: clock.show(at), url, status_code: status, duration_ms: ms, error, response }
     }
 }
 
 impl Delivery {
-    pub(super) fn view(&self) -> DeliveryView {
+    pub(super) fn view(&self, clock: &Timebase) -> DeliveryView {
         let last = self.attempts.last();
         DeliveryView {
             id: self.id(),
@@ -63,8 +66,8 @@ impl Delivery {
             event_type: self.event_type.clone(),
             endpoint_id: self.route.endpoint_id.clone(),
             status: self.status(),
-            next_attempt_at: self.next_attempt_at().map(Into::into),
-            created_at: self.event.time().into(),
+            next_attempt_at: self.next_attempt_at().map(|at| clock.show(at)),
+            created_at: clock.show(self.event.time()),
             attempt_count: self.attempt_count,
             last_status_code: last.and_then(|last| last.status),
             last_error: last.and_then(|last| last.error.clone()),
@@ -73,15 +76,25 @@ impl Delivery {
         }
     }
 
-    pub(super) fn full_view(self) -> DeliveryView {
-        let view = self.view();
-        DeliveryView { attempts: Some(self.attempts.into_iter().map(Into::into).collect()), ..view }
+    pub(super) fn full_view(mut self, caller: &Caller, clock: &Timebase) -> DeliveryView {
+        // An attempt that an earlier release stored may still hold credentials.
+        for attempt in &mut self.attempts {
+            attempt.mask_url();
+            if !caller.may::<Manage>() {
+                attempt.hide_unmasked_response();
+            }
+        }
+        let view = self.view(clock);
+        DeliveryView {
+            attempts: Some(self.attempts.into_iter().map(|attempt| attempt.view(clock)).collect()),
+            ..view
+        }
     }
 }
 
 impl Engine {
     pub async fn get_delivery(&self, access: &Access<impl Reads>, id: &str) -> Result<DeliveryView> {
-        Ok(self.existing_delivery(&access.project, id).await?.full_view())
+        Ok(self.existing_delivery(&access.project, id).await?.full_view(&access.permit.caller, &self.clock))
     }
 
     pub(super) async fn existing_delivery(&self, project: &Snapshot, id: &str) -> Result<Delivery> {

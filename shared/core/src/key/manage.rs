@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Credential, Fingerprint, KEY_PREFIX, LINK_PREFIX, Link};
 use crate::access::{Access, Administer, Permit, Scope};
+use crate::clock::Timebase;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::page::{Page, Paging, Seen};
@@ -39,14 +40,14 @@ pub struct ApiKey {
     pub key: Option<String>,
 }
 
-impl From<Credential> for ApiKey {
-    fn from(credential: Credential) -> Self {
+impl ApiKey {
+    fn of(credential: Credential, clock: &Timebase) -> Self {
         Self {
             id: credential.fingerprint.id,
             scope: credential.scope,
             project: credential.project.map(|(id, _)| id),
             description: credential.description,
-            created_at: credential.created_at.map(Into::into),
+            created_at: credential.created_at.map(|at| clock.show(at)),
             key: None,
         }
     }
@@ -77,7 +78,7 @@ impl Engine {
             (_, None) => None,
         };
         let (key, credential) = self.issue(new.scope, project.as_deref(), description, None).await?;
-        let made = ApiKey { key: Some(key), ..credential.into() };
+        let made = ApiKey { key: Some(key), ..ApiKey::of(credential, &self.clock) };
         permit.audit("key.create", made.project.as_deref(), &made.id);
         Ok(made)
     }
@@ -97,7 +98,7 @@ impl Engine {
         let credentials = self.credentials(paging.after()?).await?;
         let seen = |credential: Credential| Seen {
             position: credential.fingerprint.id.clone(),
-            found: Some(credential.into()),
+            found: Some(ApiKey::of(credential, &self.clock)),
             cost: 1,
         };
         paging.fill(credentials.map_ok(seen)).await
@@ -142,7 +143,7 @@ impl Engine {
             self.settings.public_url.as_ref().map_or(origin, |url| url.as_str()).trim_end_matches('/');
         Ok(PortalLink {
             url: format!("{origin}/portal/enter?token={token}"),
-            expires_at: link.expires_at.into(),
+            expires_at: self.clock.show(link.expires_at),
         })
     }
 

@@ -1,8 +1,10 @@
-//! Endpoints' signing secrets and their rotation windows.
+//! Endpoints' signing secrets and their rotation windows, and the sealing of their credentials.
 
+mod credentials;
 mod key_ring;
 mod moving;
 mod rotate;
+mod scrub;
 mod storage;
 
 use std::sync::Arc;
@@ -14,14 +16,18 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use credentials::SealedCredentials;
 pub(crate) use moving::SecretMove;
 pub use rotate::Rotation;
+pub(crate) use scrub::Scrub;
 pub(crate) use storage::{Discard, StoredSecrets};
 
-use crate::endpoint::Endpoint;
+use crate::clock::Timebase;
+use crate::endpoint::{Credentials, Endpoint};
 use crate::engine::{Engine, memory};
 use crate::error::{Code, Error, Result};
 use crate::id::Incarnation;
+use crate::ports::Clock;
 use crate::time::Time;
 use crate::{Scheme, limits};
 
@@ -66,13 +72,14 @@ impl SigningSecrets {
         older.filter(move |(_, expires_at)| *expires_at > now).chain([(self.secret.as_str(), Time::END)])
     }
 
-    pub fn view(&self, scheme: Scheme, now: Time) -> Result<Secrets> {
+    pub fn view(&self, scheme: Scheme, clock: &Timebase) -> Result<Secrets> {
+        let now = clock.now();
         let shown = |secret: &str| {
             Ok::<_, Error>(signer(scheme, secret)?.public_key().unwrap_or_else(|| secret.to_owned()))
         };
         let older = self.live(now).filter(|(_, expires_at)| *expires_at < Time::END);
         let older = older.map(|(secret, expires_at)| {
-            Ok(OlderSecret { secret: shown(secret)?, expires_at: expires_at.into() })
+            Ok(OlderSecret { secret: shown(secret)?, expires_at: clock.show(expires_at) })
         });
         Ok(Secrets { secret: shown(&self.secret)?, older: older.collect::<Result<_>>()? })
     }
@@ -105,21 +112,23 @@ pub(crate) struct Signers {
 }
 
 impl Signers {
-    pub fn sign(&self, id: &str, now: Time, body: &[u8]) -> String {
+    pub fn sign(&self, id: &str, now: Time, timestamp: u64, body: &[u8]) -> String {
         let live = self.signers.iter().filter(|(_, expires_at)| *expires_at > now);
-        hookspan_signature::sign(live.map(|(signer, _)| signer), id, now.seconds(), body)
+        hookspan_signature::sign(live.map(|(signer, _)| signer), id, timestamp, body)
     }
 }
 
 /// A version never changes, so it is kept for as long as there is room.
 pub(crate) struct Known {
     signers: Cache<Incarnation, Arc<Signers>>,
+    /// Each with its version.
+    credentials: Cache<Incarnation, (Incarnation, Arc<Credentials>)>,
     ring: Mutex<Arc<key_ring::Keys>>,
 }
 
 impl Default for Known {
     fn default() -> Self {
-        Self { signers: memory(), ring: Mutex::default() }
+        Self { signers: memory(), credentials: memory(), ring: Mutex::default() }
     }
 }
 

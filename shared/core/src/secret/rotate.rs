@@ -43,7 +43,7 @@ impl SigningSecrets {
 impl Engine {
     pub async fn get_secrets(&self, access: &Access<Manage>, id: &str) -> Result<Secrets> {
         let endpoint = access.project.existing_endpoint(id)?;
-        let secrets = self.read_secrets(endpoint).await?.view(endpoint.scheme, self.now())?;
+        let secrets = self.read_secrets(endpoint).await?.view(endpoint.scheme, &self.clock)?;
         access.audit("secret.read", id);
         Ok(secrets)
     }
@@ -68,7 +68,7 @@ impl Engine {
             if self.replace_secrets(project, endpoint, &rotated).await? {
                 self.outlast_leases(&access.project).await;
                 access.audit("secret.rotate", id);
-                return rotated.view(endpoint.scheme, self.now());
+                return rotated.view(endpoint.scheme, &self.clock);
             }
             self.store.back_off(tries).await;
         }

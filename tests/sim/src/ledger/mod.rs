@@ -270,6 +270,9 @@ impl Ledger {
         if !item.key.partition.starts_with("endpoints#") {
             return;
         }
+        if item.body.contains(CANARY) {
+            self.fail(Check::NoLeaks, now, format_args!("{:?} holds a header's value in clear", item.key));
+        }
         let stored: Stored = serde_json::from_str(&item.body).expect("an endpoint's item has these fields");
         let Some((number, _)) = receiver::addressed(&stored.url) else {
             return self.fail(Check::Guarded, now, format_args!("{} was stored", stored.url));

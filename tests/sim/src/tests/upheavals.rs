@@ -48,7 +48,7 @@ fn a_clock_that_is_set_back_does_not_freeze_a_rate_limit() {
 
 #[test]
 fn functions_with_wrong_clocks_hide_no_event() {
-    for seconds in [120, -120, 7200] {
+    for seconds in [120, -120, 7200, -7200] {
         endures(false, 30 * DAY, Upheaval::WrongClock { seconds, restart: true });
     }
 }

@@ -30,7 +30,7 @@ pub async fn log(visit: Visit<Read>) -> Reply {
             event_cell(&visit, delivery),
             words::status(delivery.status),
             endpoint_link(&endpoints, &delivery.endpoint_id),
-            outcome(delivery, visit.engine.now()),
+            outcome(delivery, visit.engine.wall_time()),
         ]
     };
     let rows = table(["Event", "Status", "Endpoint", "Last attempt"], page.data.iter().map(row));

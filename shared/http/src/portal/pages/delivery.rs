@@ -25,7 +25,7 @@ pub async fn replay(visit: Visit<Manage>, _: Posted) -> Reply {
 }
 
 pub async fn show(visit: Visit<Read>) -> Reply {
-    let (Visit { engine, access, id, .. }, now) = (&visit, visit.engine.now());
+    let (Visit { engine, access, id, .. }, now) = (&visit, visit.engine.wall_time());
     let delivery = engine.get_delivery(access, id).await?;
     let event = engine.get_event(access, &delivery.event_id.to_string()).await?;
     let endpoints = visit.endpoints().await?;

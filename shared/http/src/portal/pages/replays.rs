@@ -119,7 +119,7 @@ pub async fn show(visit: Visit<Read>) -> Reply {
         }))
     };
     // A reload takes the keyboard's place with it, and a long job is the one that someone may want to stop.
-    let is_new = visit.engine.now().since(job.created_at.into()).as_secs() < 10;
+    let is_new = visit.engine.wall_time().since(job.created_at.into()).as_secs() < 10;
     let reload = is_running.then_some(if is_new { 2 } else { 15 });
     Screen::new(REPLAYS, title, content).reloading(reload).in_project(&visit)
 }

@@ -60,7 +60,7 @@ fn trouble(visit: &Visit<impl Reads>, endpoint: &EndpointView) -> Markup {
         (EndpointState::Active, Health::Failing) => {
             let text = html! {
                 @if let Some(since) = endpoint.failing_since {
-                    "Nothing has succeeded since " (time::with_distance(since, visit.engine.now())) ". "
+                    "Nothing has succeeded since " (time::with_distance(since, visit.engine.wall_time())) ". "
                 }
                 "Deliveries wait and are retried. After "
                     (time::length(visit.engine.settings().disable_after.as_secs()))

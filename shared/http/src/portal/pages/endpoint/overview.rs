@@ -54,7 +54,7 @@ pub async fn resume(visit: Visit<Manage>, _: Posted) -> Reply {
 }
 
 async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
-    let (Visit { engine, access, id, .. }, endpoint) = (visit, visit.endpoint()?);
+    let (Visit { engine, access, id, .. }, endpoint) = (visit, visit.endpoint().await?);
     let filter = Form::default().with("endpoint_id", id);
     let recent = gather(engine, &filter, RECENT, |paging| async move {
         let (limit, cursor) = (paging.limit, paging.cursor);
@@ -64,7 +64,7 @@ async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
     let (activity, recent, catalogue) =
         try_join!(engine.endpoint_activity(access, id), recent, engine.catalogue(access))?;
     let rows = recent.data.iter().map(|delivery| {
-        [event_cell(visit, delivery), words::status(delivery.status), outcome(delivery, engine.now())]
+        [event_cell(visit, delivery), words::status(delivery.status), outcome(delivery, engine.wall_time())]
     });
     let links = html! {
         a href=(filter.link(&visit.path("/dead-letters"))) { "Dead letters" }
