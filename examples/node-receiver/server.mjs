@@ -29,11 +29,16 @@ async function receive(request) {
   const body = await buffer(request);
   const deliveryId = verify(scheme, secrets, request.headers, body);
 
-  /** @type {{ id?: string, type?: string } | null} */
+  /** @type {{ id?: string, type?: string, test?: boolean } | null} */
   const event = JSON.parse(body.toString());
   if (!event?.id || !event.type) return [400, "expected an endpoint with body: envelope"];
 
   const key = deliveryId ?? event.id;
+  // A test event tells of nothing that happened. This mark is signed, and the webhook-test header is not.
+  if (event.test) {
+    console.log("test", key, event.type);
+    return [204];
+  }
   console.log(inbox.has(key) ? "duplicate" : "verified", key, event.type);
   inbox.add(key);
   return [204];

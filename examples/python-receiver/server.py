@@ -44,11 +44,15 @@ class Handler(BaseHTTPRequestHandler):
             return 401, str(error)
 
         match json.loads(body):
-            case {"id": str(event_id), "type": str(event_type)}:
+            case {"id": str(event_id), "type": str(event_type)} as event:
                 key = delivery_id or event_id
             case _:
                 return 400, "expected an endpoint with body: envelope"
         with inbox_lock:
+            # A test event tells of nothing that happened. This mark is signed, and its header is not.
+            if event.get("test"):
+                print("test", key, event_type, flush=True)
+                return 204, ""
             print("duplicate" if key in inbox else "verified", key, event_type, flush=True)
             inbox.add(key)
         return 204, ""

@@ -40,6 +40,10 @@ class Example:
 
         return eventually(printed, lambda: f"{line} in {self._output.read_text()!r}")
 
+    def lines(self) -> list[str]:
+        """What it has printed since it began to listen."""
+        return self._output.read_text().splitlines()[1:]
+
     def post(self, headers: dict[str, str], body: bytes = ENVELOPE) -> httpx.Response:
         return httpx.post(self.url, headers=headers, content=body, trust_env=False, timeout=60)
 
@@ -119,6 +123,28 @@ def test_a_receiver_takes_real_deliveries_through_a_replay_and_a_rotation(
     endpoint.patch(url=example.url)
     time.sleep(1)
     deliver(b"null")
+
+
+@pytest.mark.serve_only
+def test_a_receiver_answers_a_test_event_and_does_not_store_it(start: Start, project: Project) -> None:
+    secret = new_secret()
+    example = start("standard", secret)
+    endpoint = project.add_endpoint(example.url, secret=secret)
+
+    test = project.delivery_of(endpoint.post("/test", type="payment.settled"), status="succeeded")
+    project.post(f"/deliveries/{test['id']}/replay", expect=202)
+    project.wait_for(f"/deliveries/{test['id']}", status="succeeded", attempt_count=2)
+    # Neither a payload's own field nor the header, which is not signed, makes a real event a test.
+    real = project.delivery_of(project.publish({"test": True}), status="succeeded")
+    assert example.post(signed("standard", secret) | {"webhook-test": "true"}).status_code == 204
+
+    example.wait_for("verified dlv_1 payment.settled")
+    assert example.lines() == [
+        f"test {test['id']} payment.settled",
+        f"test {test['id']} payment.settled",
+        f"verified {real['id']} payment.settled",
+        "verified dlv_1 payment.settled",
+    ]
 
 
 @pytest.mark.serve_only
