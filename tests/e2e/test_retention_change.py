@@ -1,6 +1,6 @@
 """A shorter retention applies to what is already stored.
 
-Functions keep every copy for two days, so only `serve` can show it.
+Functions keep every copy for at least two days, so only `serve` can show it.
 """
 
 import pytest
