@@ -51,8 +51,7 @@ def _edit_in_sqlite(serve: Serve, kind: str, edit: Edit) -> list[Item]:
 
 def _edit_in_dynamodb(stack: Stack, kind: str, edit: Edit) -> list[Item]:
     found, table = [], stack.outputs["TableName"]
-    pages = aws("dynamodb").get_paginator("scan").paginate(TableName=table, ConsistentRead=True)
-    for stored in [one for page in pages for one in page["Items"] if one["p"]["S"].startswith(kind)]:
+    for stored in [one for one in stack.items() if one["p"]["S"].startswith(kind)]:
         found.append(Item(stored["p"]["S"], int(stored["f"]["N"]), json.loads(stored["b"]["S"])))
         item = edit(replace(found[-1], body=json.loads(stored["b"]["S"])))
         # The stack goes on running, so a needless write could undo one of its own.

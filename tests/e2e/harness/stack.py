@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -33,6 +34,17 @@ def _reachable(function_url: str) -> str:
     if emulator and host.endswith(".on.aws"):
         return f"{emulator}/_aws/lambda-url/{host.split('.')[0]}"
     return function_url.rstrip("/")
+
+
+def _unpacked(item: Json) -> Json:
+    """A large item holds its body and its blob as one DEFLATE stream, which no search can see into."""
+    if "z" not in item:
+        return item
+    both = zlib.decompress(item.pop("z")["B"], -zlib.MAX_WBITS)
+    if "n" not in item:
+        return item | {"b": {"S": both.decode()}}
+    start = int(item.pop("n")["N"])
+    return item | {"b": {"S": both[:start].decode()}, "d": {"B": both[start:]}}
 
 
 class Stack(Deployment):
@@ -98,9 +110,14 @@ class Stack(Deployment):
         assert len(pages[-1]["events"]) < 10_000, "MiniStack gives no second page, so lines would be missed"
         return "\n".join(event["message"] for page in pages for event in page["events"])
 
+    def items(self) -> list[Json]:
+        """The whole table as DynamoDB's attributes, with no item packed."""
+        scan = aws("dynamodb").get_paginator("scan")
+        pages = scan.paginate(TableName=self.outputs["TableName"], ConsistentRead=True)
+        return [_unpacked(item) for page in pages for item in page["Items"]]
+
     def stored(self) -> bytes:
-        pages = aws("dynamodb").get_paginator("scan").paginate(TableName=self.outputs["TableName"])
-        return repr([page["Items"] for page in pages]).encode()
+        return repr(self.items()).encode()
 
     def signing_secret_names(self) -> list[str]:
         prefix = self.outputs["SecretPrefix"]
