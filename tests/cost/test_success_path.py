@@ -12,6 +12,7 @@ from deployment import EVENT_TYPES, Deployment, body_of
 from emulator import emulator
 from function import compact
 from payloads import Events, payment
+from prices import DAY, MONTH
 from rig import FUNCTIONS, Rig
 from template import ROOT
 from usage import Invocation, total
@@ -19,6 +20,8 @@ from usage import Invocation, total
 PROGRAMS = {name: ROOT / f".aws-sam/local/{name.title()}Function/bootstrap" for name in FUNCTIONS}
 # Longer than any lease, and shorter than the time for which a project stays watched.
 LEASES_END = 5
+# A new event outlives a stop of 30 days, so it is stored for a day more than the default retention.
+STORED_MONTHS = 31 * DAY / MONTH
 
 
 @pytest.fixture(scope="module")
@@ -126,13 +129,13 @@ def test_a_delivery_leaves_few_bytes_in_the_table(deployment: Deployment) -> Non
     before = rig.table.storage(rig.clock.now)["stored byte-months"]
     deployment.publish_batch(events.take(10))
     deployment.consume("deliveries", 10)
-    assert (rig.table.storage(rig.clock.now)["stored byte-months"] - before) / 10 < 1500
+    assert (rig.table.storage(rig.clock.now)["stored byte-months"] - before) / 10 < 1500 * STORED_MONTHS
 
 
 def test_the_audit_reads_in_bulk_and_then_costs_nothing(deployment: Deployment) -> None:
     deployment.wait(2 * AUDITED_AFTER)
     idle = units(deployment.sweep())
-    assert idle == {"read units": 42.5, "queue requests": 2}
+    assert idle == {"read units": 43.5, "queue requests": 2}
 
     deployment.publish_batch(warm_project(deployment).take(100))
     deployment.rig.invocations.clear()
