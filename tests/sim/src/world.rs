@@ -38,6 +38,8 @@ pub struct World {
     pub outage_until: Mutex<Time>,
     /// Nothing runs until then.
     pub stopped_until: Mutex<Time>,
+    #[cfg(test)]
+    pub traps: crate::tests::trap::Traps,
     chance: Mutex<fastrand::Rng>,
     clock_error: AtomicI64,
     began: Instant,
@@ -53,6 +55,8 @@ impl World {
             written: Notify::new(),
             outage_until: Mutex::default(),
             stopped_until: Mutex::default(),
+            #[cfg(test)]
+            traps: Default::default(),
             clock_error: AtomicI64::new(0),
             chance: Mutex::new(fastrand::Rng::with_seed(plan.seed)),
             began: Instant::now(),

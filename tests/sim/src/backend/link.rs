@@ -81,6 +81,8 @@ impl Link {
             clock: self.clock.clone(),
             random: self.clone(),
         };
+        #[cfg(test)]
+        let ports = self.world.traps.around(self.role, ports);
         let settings = self.world.plan.settings.clone();
         match hosting {
             Hosting::Functions(storage) => Ok(Engine::for_function(ports, settings, storage)),
