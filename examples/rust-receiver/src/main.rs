@@ -22,6 +22,8 @@ struct App {
 struct Event {
     id: String,
     r#type: String,
+    #[serde(default)]
+    test: bool,
 }
 
 #[tokio::main]
@@ -52,6 +54,10 @@ async fn receive(
         .map_err(|_| (StatusCode::BAD_REQUEST, "expected an endpoint with body: envelope".to_owned()))?;
 
     let key = verified.id.unwrap_or(&event.id);
+    if event.test {
+        println!("test {key} {}", event.r#type);
+        return Ok(StatusCode::NO_CONTENT);
+    }
     let is_new = app.inbox.lock().insert(key.to_owned());
     println!("{} {key} {}", if is_new { "verified" } else { "duplicate" }, event.r#type);
     Ok(StatusCode::NO_CONTENT)
