@@ -130,7 +130,13 @@ def launch(pytestconfig: pytest.Config, cleanup: ExitStack) -> Callable[..., Dep
     """Makes a deployment for this test alone, with the settings given."""
 
     def launch(**settings: str) -> Deployment:
-        return cleanup.enter_context(running(pytestconfig, unique("own")[:10], settings))
+        with ExitStack() as own:
+            deployment = own.enter_context(running(pytestconfig, unique("own")[:10], settings))
+            if isinstance(deployment, Stack):
+                # Stacks that went on polling and sweeping would, together, stall the emulator.
+                cleanup.callback(deployment.delete)
+            cleanup.enter_context(own.pop_all())
+        return deployment
 
     return launch
 

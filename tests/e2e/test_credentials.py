@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -152,6 +153,9 @@ def test_what_the_last_release_stored_is_masked_at_once_and_then_sealed(launch, 
     receiver.answers(Answer(401, body=b"no"), 200)
     dead = f"/deliveries/{project.delivery_of(project.publish(), status='dead')['id']}"
 
+    # The row's last write, which says that its dead letter is sent, would undo the edit below.
+    eventually(lambda: re.search(rb'"dead":\{[^}]*"due":null', deployment.stored()), "the dead letter")
+
     def plain_attempt(item):
         for attempt in item.body.get("a", []):
             attempt.pop("masked", None)
@@ -171,7 +175,7 @@ def test_what_the_last_release_stored_is_masked_at_once_and_then_sealed(launch, 
     assert not guarded.shows_in([reader.get("/endpoints"), reader.get(dead)])
     assert guarded.shows_in(deployment.stored())
 
-    # The last release left no record of the chore that seals them.
+    # The last release left no record of the task that seals them.
     edit_items(deployment, "scrub", lambda _: None)
 
     eventually(lambda: not guarded.shows_in(deployment.stored()), "the plain values to leave the table")

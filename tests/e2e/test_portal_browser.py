@@ -360,10 +360,10 @@ def test_everyones_text_stays_text_and_every_page_fits_a_phone(hookspan, add_pro
     endpoint = project.add_endpoint(
         f"{receiver.url}?{'x' * 300}",
         description=MARKUP,
-        headers={"A": MARKUP},
+        headers={"A": f"{MARKUP}!"},
         on_client_error="dead_letter",
     )
-    receiver.answers(Answer(400, {"content-type": "text/html"}, MARKUP.encode()))
+    receiver.answers(Answer(400, {"content-type": "text/html"}, f"{MARKUP}.".encode()))
     quoted = MARKUP.replace('"', '\\"')
     event = project.publish(f'{{"n":1.10E+400,"n":"\\u00e9{quoted}"}}'.encode(), tags=[MARKUP], key=MARKUP)
     delivery = project.delivery_of(event, status="dead")
@@ -382,7 +382,7 @@ def test_everyones_text_stays_text_and_every_page_fits_a_phone(hookspan, add_pro
         assert page.locator("input, select, textarea").evaluate_all(unlabelled) == 0, path
 
     assert page.locator("#payload").inner_text() == f'{{\n  "n": 1.10E+400,\n  "n": "\\u00e9{quoted}"\n}}'
-    assert page.locator("#response-1").inner_text() == MARKUP
+    assert page.locator("#response-1").inner_text() == f"{MARKUP}."
 
 
 def test_the_keyboard_is_enough_and_a_script_adds_copying(project, receiver, enter):
