@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::api::ApiError;
+use hookspan_api::{Code, Error as ApiError};
+
 use crate::output::{self, bad, dim, note};
 
 pub const HELP: &str = "\
@@ -51,13 +52,50 @@ impl Failure {
 pub fn hint(error: &anyhow::Error) -> Option<String> {
     match error.downcast_ref::<Failure>() {
         Some(failure) => failure.hint.clone(),
-        None => error.downcast_ref::<ApiError>()?.hint().map(str::to_owned),
+        None => api_hint(error.downcast_ref()?).map(str::to_owned),
     }
 }
 
 pub fn code(error: &anyhow::Error) -> Exit {
     let own = error.downcast_ref::<Failure>().map(|failure| failure.exit);
-    own.or_else(|| error.downcast_ref().map(ApiError::exit)).unwrap_or(Exit::Failed)
+    own.or_else(|| error.downcast_ref().map(api_exit)).unwrap_or(Exit::Failed)
+}
+
+fn api_exit(error: &ApiError) -> Exit {
+    match error {
+        _ if error.is_transient() => Exit::Unavailable,
+        ApiError::Refused { status: 401 | 403, .. } => Exit::Denied,
+        ApiError::Refused { status: 404, .. } => Exit::NotFound,
+        ApiError::Refused { status: 409, .. } => Exit::Conflict,
+        ApiError::Inconsistent(_) => Exit::Failed,
+        _ => Exit::Usage,
+    }
+}
+
+fn api_hint(error: &ApiError) -> Option<&'static str> {
+    Some(match error {
+        ApiError::Unreachable { .. } => {
+            "start a server with `hookspan serve`, or set HOOKSPAN_URL to a deployment's address"
+        }
+        _ if error.is_transient() => "try again; if it lasts, run `hookspan doctor`",
+        ApiError::Foreign { .. } => {
+            "set HOOKSPAN_URL to the address of `hookspan serve`, or to the stack's ApiUrl"
+        }
+        _ => match error.code()? {
+            Code::Unauthorized => "check that HOOKSPAN_API_KEY is a key of the deployment at HOOKSPAN_URL",
+            Code::Forbidden => "`hookspan key whoami` shows this key's scope",
+            Code::UnknownEventType => {
+                "`hookspan event-type list` shows the catalogue, and `hookspan event-type set NAME` adds to it"
+            }
+            Code::EndpointLimit => "raise it with `hookspan project update PROJECT --max-endpoints N`",
+            Code::EndpointDisabled => "turn it on with `hookspan endpoint resume ENDPOINT`",
+            Code::TooManySecrets => "end the older ones with `hookspan endpoint rotate ENDPOINT --overlap 0`",
+            Code::UrlNotAllowed => {
+                "for a receiver on this machine, start the server with `hookspan serve --dev`"
+            }
+            _ => return None,
+        },
+    })
 }
 
 /// Tells how a command ended.

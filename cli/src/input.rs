@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -27,12 +28,25 @@ pub fn word(text: &str) -> Result<String, String> {
 }
 
 /// One of the API's words. With `ignore_case` on the flag, in any letter case.
-pub fn one_of(words: &'static [&'static str]) -> impl TypedValueParser<Value = String> {
-    PossibleValuesParser::new(words).map(|word| word.to_lowercase())
+pub fn one_of<T>(all: &'static [T], name: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + FromStr<Err: std::error::Error + Send + Sync> + Send + Sync,
+{
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(|word| word.parse::<T>())
 }
 
 pub fn scheme() -> impl TypedValueParser<Value = Scheme> {
-    PossibleValuesParser::new(Scheme::ALL.map(Scheme::name)).try_map(|name| name.parse::<Scheme>())
+    one_of(&Scheme::ALL, Scheme::name)
+}
+
+/// `None` for a repeatable flag that was not given, so that the request leaves its field out.
+pub fn if_any<T>(values: Vec<T>) -> Option<Vec<T>> {
+    (!values.is_empty()).then_some(values)
+}
+
+/// A duration that is too long to count becomes the longest, which the API refuses while naming its limit.
+pub fn seconds(duration: Duration) -> u32 {
+    duration.as_secs().try_into().unwrap_or(u32::MAX)
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

@@ -1,12 +1,13 @@
 //! Sends signed webhooks: the server and its command line.
 
-mod api;
 mod backup;
+mod connection;
 mod demo;
 mod doctor;
 mod exit;
 mod input;
 mod interrupt;
+mod json;
 mod listen;
 mod manage;
 mod output;

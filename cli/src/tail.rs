@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use hookspan_api::{Code, DeliveryQuery, Pages, ProjectClient, Status};
 use jiff::Timestamp;
 
-use crate::api::{ApiError, Client, InProject, Record, Route};
+use crate::connection::InProject;
 use crate::exit::{self, Exit};
-use crate::manage::delivery::{STATUSES, summary};
+use crate::json::Record;
+use crate::manage::delivery::{status_of, summary};
 use crate::output::{self, Span, clock, dim, note, warn};
 use crate::{input, interrupt};
 
@@ -34,8 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "ID", value_parser = input::word)]
     endpoint: Option<String>,
     /// Only changes to these statuses, parted by commas
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = input::one_of(STATUSES))]
-    status: Vec<String>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = input::one_of(Status::ALL, Status::name))]
+    status: Vec<Status>,
     /// Start with this many of the latest deliveries
     #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
     last: u8,
@@ -44,7 +46,7 @@ pub struct Args {
 }
 
 struct Seen {
-    status: String,
+    status: Option<Status>,
     attempts: u32,
     created_at: Timestamp,
     next_attempt_at: Option<Timestamp>,
@@ -53,14 +55,13 @@ struct Seen {
 
 impl Seen {
     fn is_owed(&self) -> bool {
-        matches!(self.status.as_str(), "pending" | "retrying" | "held")
+        matches!(self.status, Some(Status::Pending | Status::Retrying | Status::Held))
     }
 }
 
 struct Tail<'a> {
     args: &'a Args,
-    client: &'a Client,
-    deliveries: Route,
+    project: ProjectClient,
     seen: HashMap<String, Seen>,
     /// A time that the server's clock had passed at that instant. This machine's own clock may be wrong.
     passed: (Timestamp, Instant),
@@ -70,11 +71,9 @@ struct Tail<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (client, project) = args.scope.open().await?;
     let mut tail = Tail {
         args: &args,
-        client: &client,
-        deliveries: project.join("deliveries"),
+        project: args.scope.open().await?,
         seen: HashMap::new(),
         passed: (Timestamp::UNIX_EPOCH + LATE, Instant::now()),
         since: Timestamp::UNIX_EPOCH,
@@ -90,14 +89,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl Tail<'_> {
-    fn list(&self) -> Route {
-        self.deliveries.clone().with("endpoint_id", self.args.endpoint.as_ref())
+    fn list(&self, status: Option<Status>, since: Option<Timestamp>) -> Pages<Record> {
+        let query =
+            DeliveryQuery { endpoint_id: self.args.endpoint.clone(), status, since, ..Default::default() };
+        self.project.list_deliveries(query).at_most(MOST_LISTED).read_as()
     }
 
     /// Learns what is there already, and prints the latest of it.
     async fn start(&mut self) -> anyhow::Result<()> {
-        let (client, last) = (self.client, usize::from(self.args.last));
-        let mut pages = client.pages(self.list(), last.max(1));
+        let last = usize::from(self.args.last);
+        let mut pages = self.list(None, None).at_most(last.max(1));
         let latest = pages.rest().await?;
         for (age, delivery) in latest.iter().enumerate().rev() {
             self.remember(delivery)?;
@@ -113,10 +114,10 @@ impl Tail<'_> {
         else {
             return Ok(());
         };
-        let owed = ["retrying", "held"].map(|status| self.list().with("status", Some(status)));
-        for route in owed.into_iter().chain([self.list().with("since", Some(self.since))]) {
+        let owed = [Status::Retrying, Status::Held].map(|status| self.list(Some(status), None));
+        for mut list in owed.into_iter().chain([self.list(None, Some(self.since))]) {
             // Ids sort by time. One that is newer came just now, and is left for the first poll to print.
-            for delivery in client.pages(route, MOST_LISTED).rest().await? {
+            for delivery in list.rest().await? {
                 if delivery.text("id") < oldest {
                     self.remember(&delivery)?;
                 }
@@ -146,7 +147,7 @@ impl Tail<'_> {
     async fn poll(&mut self) -> anyhow::Result<()> {
         let started = Instant::now();
         let now = self.passed.0 + self.passed.1.elapsed();
-        let mut pages = self.client.pages(self.list().with("since", Some(self.since)), MOST_LISTED);
+        let mut pages = self.list(None, Some(self.since));
         let recent = pages.rest().await?;
         let oldest_is_new =
             recent.last().is_some_and(|delivery| !self.seen.contains_key(&delivery.text("id")));
@@ -176,12 +177,10 @@ impl Tail<'_> {
             .collect();
         owed.sort_unstable();
         for (_, _, id) in owed.into_iter().take(MOST_CHECKED) {
-            match self.client.get(&self.deliveries.join(&id)).await {
+            match self.project.get_delivery(&id).read_as().await {
                 Ok(delivery) => self.notice(&delivery)?,
-                Err(error) if ApiError::with_code(&error, "not_found").is_some() => {
-                    drop(self.seen.remove(&id))
-                }
-                Err(error) => return Err(error),
+                Err(error) if error.code() == Some(Code::NotFound) => drop(self.seen.remove(&id)),
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(())
@@ -197,7 +196,7 @@ impl Tail<'_> {
     /// Whether this reading is news.
     fn remember(&mut self, delivery: &Record) -> anyhow::Result<bool> {
         let seen = Seen {
-            status: delivery.get("status")?,
+            status: status_of(delivery),
             attempts: delivery.get("attempt_count")?,
             created_at: delivery.get("created_at")?,
             next_attempt_at: delivery.get("next_attempt_at")?,
@@ -214,7 +213,8 @@ impl Tail<'_> {
     }
 
     fn print(&self, delivery: &Record, time: Span) {
-        if !self.args.status.is_empty() && !self.args.status.contains(&delivery.text("status")) {
+        let wanted = &self.args.status;
+        if !wanted.is_empty() && !status_of(delivery).is_some_and(|status| wanted.contains(&status)) {
             return;
         }
         if self.args.scope.connection.json {

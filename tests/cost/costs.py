@@ -19,7 +19,7 @@ from rig import Rig
 from usage import Invocation, Usage, scaled, total
 
 PROJECTS = 10
-# Longer than the audit takes to reach an event and to go idle again.
+# Longer than the repair scan takes to reach an event and to go idle again.
 AUDITED_AFTER = 10 * 60
 # The series that a stack with traffic and some failures writes all the time.
 STEADY_METRICS = ("sweeps", "attempts_succeeded", "attempts_failed", "first_attempt_lag_ms")

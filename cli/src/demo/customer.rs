@@ -10,6 +10,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use bytes::Bytes;
+use hookspan_api::{Client, DeliveryView, NewEndpoint, NewEvent, NewProject, ProjectClient, Status};
 use hookspan_signature::{ID_HEADER, Scheme, Verifier};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::value::RawValue;
@@ -17,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use super::timeline::{Timeline, short};
-use crate::api::{Client, Fields, Record, Route};
+use crate::json::Record;
 use crate::manage::delivery;
 use crate::output::{bad, dim, good, warn};
 
@@ -49,29 +50,30 @@ pub struct Receiver {
     timeline: Timeline,
 }
 
-pub struct Customer<'a> {
-    client: &'a Client,
-    pub project: Route,
-    pub endpoint: Route,
+pub struct Customer {
+    pub project: ProjectClient,
+    pub endpoint_id: String,
     receiver: Arc<Mutex<Receiver>>,
 }
 
-impl<'a> Customer<'a> {
-    pub async fn join(client: &'a Client, timeline: Timeline, id: &str) -> anyhow::Result<Self> {
+impl Customer {
+    pub async fn join(client: &Client, timeline: Timeline, id: &str) -> anyhow::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}/hooks", listener.local_addr()?);
-        let project = Route::project(id);
-        client.post(&Route::v1("projects"), &Fields::new().set("id", id)).await?;
-        let fields = Fields::new().set("url", &url).set("event_types", ["payment.*"]);
-        let endpoint = client.post(&project.join("endpoints"), &fields).await?;
+        let project = client.project(id);
+        client.create_project(&NewProject { id: Some(id.into()), ..Default::default() }).await?;
+        let event_types = Some(Some(vec!["payment.*".into()]));
+        let endpoint = project
+            .create_endpoint(&NewEndpoint { url: url.clone(), event_types, ..Default::default() })
+            .await?;
         timeline.tell("operator", format!("adds the project {id}, with an endpoint for payment.* at {url}"));
 
-        let (secret, answers) = (endpoint.get("secret")?, vec![StatusCode::OK]);
+        let (secret, answers) = (endpoint.secret.context("no secret")?, vec![StatusCode::OK]);
         let receiver =
             Arc::new(Mutex::new(Receiver { secret, answers, is_quiet: false, arrivals: vec![], timeline }));
         let router = Router::new().route("/hooks", post(receive)).with_state(Arc::clone(&receiver));
         tokio::spawn(axum::serve(listener, router).into_future());
-        Ok(Self { client, endpoint: project.join("endpoints").join(&endpoint.text("id")), project, receiver })
+        Ok(Self { endpoint_id: endpoint.id, project, receiver })
     }
 
     pub fn receiver(&self) -> MutexGuard<'_, Receiver> {
@@ -80,22 +82,17 @@ impl<'a> Customer<'a> {
 
     /// Gives the id of the event's one delivery.
     pub async fn publish(&self, event_type: &str, payload: &str, key: &str) -> anyhow::Result<String> {
-        let fields =
-            Fields::new().set("type", event_type).set("payload", RawValue::from_string(payload.into())?);
-        let event = self.client.post_once(&self.project.join("events"), &fields, key).await?;
-        delivery::ids_of(&event)?.pop().context("an event got no delivery")
-    }
-
-    pub fn delivery(&self, id: &str) -> Route {
-        self.project.join("deliveries").join(id)
+        let event = NewEvent::new(event_type, RawValue::from_string(payload.into())?);
+        let event = self.project.publish(&event, Some(key)).await?;
+        Ok(event.deliveries.first().context("an event got no delivery")?.id.to_string())
     }
 
     /// The delivery as the API has it, once it has come to `status`.
-    pub async fn reaches(&self, id: &str, status: &str) -> anyhow::Result<Record> {
+    pub async fn reaches(&self, id: &str, status: Status) -> anyhow::Result<DeliveryView> {
         let deadline = Instant::now() + PATIENCE;
-        let delivery =
-            delivery::watch(self.client, &self.delivery(id), deadline, |now| now == status).await?;
-        ensure!(delivery.text("status") == status, "{id} is {}, not {status}", delivery.text("status"));
+        let delivery: DeliveryView =
+            delivery::watch(&self.project, id, deadline, |now| now == status).await?.parse()?;
+        ensure!(delivery.status == status, "{id} is {}, not {}", delivery.status.name(), status.name());
         Ok(delivery)
     }
 

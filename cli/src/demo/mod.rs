@@ -8,12 +8,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context;
+use hookspan_api::Client;
 use hookspan_core::settings::Settings;
 
-use crate::api::Client;
-use crate::interrupt;
 use crate::output::{bold, dim, good, say, span_of_time};
 use crate::serve::Server;
+use crate::{connection, interrupt};
 use timeline::Timeline;
 
 /// The default schedule takes three days.
@@ -42,7 +42,7 @@ pub async fn run() -> anyhow::Result<()> {
     )));
 
     let played = interrupt::or(async {
-        let client = Client::new(address.parse()?, &key)?;
+        let client = Client::with_http(connection::http_client(&address.parse()?)?, &address, &key)?;
         tokio::time::timeout(PATIENCE, stories::play(&client, timeline)).await.context("the demo is stuck")?
     });
     let played = played.await;

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use axum::http::StatusCode;
+use hookspan_api::{
+    Client, Code, DeadReason, DeliveryQuery, DeliveryView, EndpointFields, Error, Rotation, Status,
+};
 use jiff::Timestamp;
 
 use super::customer::Customer;
 use super::timeline::{Timeline, short};
-use crate::api::{ApiError, Client, Fields, Record, Route};
+use crate::json::Record;
 use crate::output::{bad, count, dim, good, warn};
 use crate::serve::PAYMENT_TYPES;
 
@@ -19,9 +22,7 @@ const PACE: Duration = Duration::from_millis(50);
 /// Gives the number of requests that the receivers got.
 pub async fn play(client: &Client, timeline: Timeline) -> anyhow::Result<usize> {
     for (name, json) in PAYMENT_TYPES {
-        let fields: Record = serde_json::from_str(json)?;
-        let fields = fields.names().fold(Fields::new(), |all, field| all.set(field, fields.raw(field)));
-        client.put(&Route::v1("event-types").join(name), &fields).await?;
+        client.put_event_type(name, &serde_json::from_str(json)?).await?;
     }
     let enter = async |title, project| {
         timeline.chapter(title);
@@ -32,22 +33,22 @@ pub async fn play(client: &Client, timeline: Timeline) -> anyhow::Result<usize> 
     let flaky = enter("2. A flaky receiver is retried", "flaky").await?;
     retries(&flaky, timeline).await?;
     let down = enter("3. A dead receiver's delivery becomes a dead letter, and is replayed", "down").await?;
-    dead_letter(client, &down, timeline).await?;
+    dead_letter(&down, timeline).await?;
     let careful = enter("4. A secret is rotated under traffic, with no delivery dropped", "careful").await?;
-    rotation(client, &careful, timeline).await?;
+    rotation(&careful, timeline).await?;
     timeline.chapter("5. A subscription to an unavailable type is refused");
     refusal(client, &acme, timeline).await?;
     [acme, flaky, down, careful].iter().map(Customer::verified_requests).sum()
 }
 
-async fn payment(customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<()> {
+async fn payment(customer: &Customer, timeline: Timeline) -> anyhow::Result<()> {
     let stages = [("payment.detected", 0), (SETTLED, 1), ("payment.finalized", 12)];
     let mut last = None;
     for (event_type, confirmations) in stages {
         let payload = format!(r#"{{"payment":"pay_42","amount":12.50,"confirmations":{confirmations}}}"#);
         timeline.line("operator", [format!("publishes {event_type} ").into(), dim(&payload)]);
         let id = customer.publish(event_type, &payload, event_type).await?;
-        customer.reaches(&id, "succeeded").await?;
+        customer.reaches(&id, Status::Succeeded).await?;
         let [arrival] = &customer.arrivals_of(&id)[..] else {
             anyhow::bail!("{id} did not arrive just once")
         };
@@ -68,12 +69,12 @@ async fn payment(customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<
     Ok(())
 }
 
-async fn retries(customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<()> {
+async fn retries(customer: &Customer, timeline: Timeline) -> anyhow::Result<()> {
     let answers = [StatusCode::SERVICE_UNAVAILABLE, StatusCode::INTERNAL_SERVER_ERROR, StatusCode::OK];
     customer.receiver().answers = answers.into();
     timeline.tell("operator", format!("publishes {SETTLED}"));
     let id = customer.publish(SETTLED, r#"{"payment":"pay_43"}"#, "pay_43").await?;
-    let logged = attempts(&customer.reaches(&id, "succeeded").await?)?;
+    let logged = attempts(&customer.reaches(&id, Status::Succeeded).await?);
     ensure!(
         logged == answers.map(|status| status.as_str().to_owned()),
         "the attempts logged were {logged:?}"
@@ -88,31 +89,29 @@ async fn retries(customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<
     Ok(())
 }
 
-async fn dead_letter(client: &Client, customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<()> {
+async fn dead_letter(customer: &Customer, timeline: Timeline) -> anyhow::Result<()> {
     customer.receiver().answers = vec![StatusCode::BAD_GATEWAY];
     timeline.tell("operator", format!("publishes {SETTLED}"));
     let id = customer.publish(SETTLED, r#"{"payment":"pay_44"}"#, "pay_44").await?;
-    let dead = customer.reaches(&id, "dead").await?;
-    let dead_letters = customer.project.join("deliveries").with("status", Some("dead"));
-    let listed = client.pages(dead_letters, usize::MAX).rest().await?;
-    ensure!(listed.iter().any(|delivery| delivery.text("id") == id), "{id} is not among the dead letters");
-    let tried = count(attempts(&dead)?.len() as u64, "attempt");
-    timeline.tell(
-        "hookspan",
-        bad(format!("lists {} as a dead letter: {} after {tried}", short(&id), dead.text("reason"))),
-    );
+    let dead = customer.reaches(&id, Status::Dead).await?;
+    let dead_letters = DeliveryQuery { status: Some(Status::Dead), ..Default::default() };
+    let listed = customer.project.list_deliveries(dead_letters).rest().await?;
+    ensure!(listed.iter().any(|delivery| delivery.id == dead.id), "{id} is not among the dead letters");
+    let reason = dead.reason.map_or("no reason", DeadReason::name);
+    let tried = count(attempts(&dead).len() as u64, "attempt");
+    timeline.tell("hookspan", bad(format!("lists {} as a dead letter: {reason} after {tried}", short(&id))));
 
     customer.receiver().answers = vec![StatusCode::OK];
     timeline.tell("customer", "mends the receiver, and replays the dead letter");
-    client.post(&customer.delivery(&id).join("replay"), &Fields::new()).await?;
-    let logged = attempts(&customer.reaches(&id, "succeeded").await?)?;
+    customer.project.replay_delivery(&id).await?;
+    let logged = attempts(&customer.reaches(&id, Status::Succeeded).await?);
     let taken = customer.arrivals_of(&id).iter().filter(|arrival| arrival.status.is_success()).count();
     ensure!(taken == 1, "the replay was taken {taken} times");
     timeline.tell("hookspan", good(format!("logs {} as succeeded ({})", short(&id), logged.join(", "))));
     Ok(())
 }
 
-async fn rotation(client: &Client, customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<()> {
+async fn rotation(customer: &Customer, timeline: Timeline) -> anyhow::Result<()> {
     let old = customer.receiver().secret.clone();
     customer.receiver().is_quiet = true;
     let mut published = 0;
@@ -124,7 +123,7 @@ async fn rotation(client: &Client, customer: &Customer<'_>, timeline: Timeline) 
             let id = customer
                 .publish(SETTLED, &format!(r#"{{"n":{published}}}"#), &format!("n{published}"))
                 .await?;
-            customer.reaches(&id, "succeeded").await?;
+            customer.reaches(&id, Status::Succeeded).await?;
             arrivals.extend(customer.arrivals_of(&id));
             tokio::time::sleep(PACE).await;
         }
@@ -138,11 +137,9 @@ async fn rotation(client: &Client, customer: &Customer<'_>, timeline: Timeline) 
     timeline.tell("operator", format!("publishes a steady stream of {SETTLED}"));
     verifies(&traffic(6 * PACE).await?, "with the old secret");
 
-    let overlap = Fields::new().set("overlap_seconds", OVERLAP_SECONDS);
-    let rotated = client.post(&customer.endpoint.join("secret").join("rotate"), &overlap).await?;
-    let new: String = rotated.get("secret")?;
-    let ends: Timestamp =
-        rotated.get::<Vec<Record>>("older")?.first().context("no overlap")?.get("expires_at")?;
+    let overlap = Rotation { overlap_seconds: Some(OVERLAP_SECONDS), secret: None };
+    let rotated = customer.project.rotate_secret(&customer.endpoint_id, &overlap).await?;
+    let (new, ends) = (rotated.secret, rotated.older.first().context("no overlap")?.expires_at);
     timeline.tell("customer", format!("rotates the secret, with an overlap of {OVERLAP_SECONDS}s"));
     // A change may take a second to govern attempts.
     let mut during = traffic(Duration::from_secs(1)).await?;
@@ -172,22 +169,26 @@ async fn rotation(client: &Client, customer: &Customer<'_>, timeline: Timeline) 
     Ok(())
 }
 
-async fn refusal(client: &Client, customer: &Customer<'_>, timeline: Timeline) -> anyhow::Result<()> {
-    let catalogue = client.pages(Route::v1("event-types"), usize::MAX).rest().await?;
-    let unavailable = catalogue.iter().find(|event_type| event_type.has("unavailable"));
-    let name = unavailable.context("no event type is unavailable")?.text("name");
+async fn refusal(client: &Client, customer: &Customer, timeline: Timeline) -> anyhow::Result<()> {
+    let catalogue = client.list_event_types(Default::default()).rest().await?;
+    let unavailable = catalogue.iter().find(|event_type| event_type.unavailable.is_some());
+    let name = unavailable.context("no event type is unavailable")?.name.clone();
     timeline.tell("customer", format!("subscribes the endpoint of acme to {name}"));
-    let error = client.patch(&customer.endpoint, &Fields::new().set("event_types", [&name])).await.err();
-    let error = error.context("the subscription was accepted")?;
-    let Some(problem) = ApiError::with_code(&error, "event_type_unavailable") else { return Err(error) };
+    let fields = EndpointFields { event_types: Some(Some(vec![name])), ..Default::default() };
+    let refusal = match customer.project.update_endpoint(&customer.endpoint_id, &fields).await {
+        Err(Error::Refused { refusal, .. }) if refusal.code() == Code::EventTypeUnavailable => refusal,
+        Err(error) => return Err(error.into()),
+        Ok(_) => anyhow::bail!("the subscription was accepted"),
+    };
     timeline
-        .line("hookspan", [warn(format!("refuses with {}: ", problem.code)), problem.detail.as_str().into()]);
-    let kept: Vec<String> = client.get(&customer.endpoint).await?.get("event_types")?;
-    ensure!(kept == ["payment.*"], "the refused subscription was stored");
+        .line("hookspan", [warn(format!("refuses with {}: ", refusal.code_name())), refusal.detail.into()]);
+    let kept = customer.project.get_endpoint(&customer.endpoint_id).await?.event_types;
+    ensure!(kept.unwrap_or_default() == ["payment.*"], "the refused subscription was stored");
     Ok(())
 }
 
 /// The status code of each attempt in a delivery's log.
-fn attempts(delivery: &Record) -> anyhow::Result<Vec<String>> {
-    Ok(delivery.get::<Vec<Record>>("attempts")?.iter().map(|attempt| attempt.text("status_code")).collect())
+fn attempts(delivery: &DeliveryView) -> Vec<String> {
+    let codes = delivery.attempts.iter().flatten().map(|attempt| attempt.status_code);
+    codes.map(|code| code.map(|code| code.to_string()).unwrap_or_default()).collect()
 }

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use hookspan_api::{
+    Client, Code, Done, EndpointState, EventTypeFields, NewEndpoint, NewEvent, NewProject, Status,
+};
 use tokio::time::Instant;
 use url::Url;
 
 use super::{Finding, Grade, Report};
-use crate::api::{ApiError, Client, Fields, Route};
 use crate::exit::{self, Exit};
 use crate::interrupt;
 use crate::manage::delivery;
@@ -41,60 +43,64 @@ pub async fn fly(
 }
 
 async fn send(client: &Client, name: &str, to: Option<&Url>, timeout: Duration) -> anyhow::Result<Finding> {
-    let (project, purpose) = (Route::project(name), "Made by `hookspan doctor`; safe to delete");
-    client.put(&Route::v1("event-types").join(name), &Fields::new().set("description", purpose)).await?;
-    client.post(&Route::v1("projects"), &Fields::new().set("id", name).set("name", purpose)).await?;
-    add_endpoint(client, &project.join("endpoints"), to).await?;
+    let (project, purpose) =
+        (client.project(name), Some("Made by `hookspan doctor`; safe to delete".to_owned()));
+    let event_type = EventTypeFields { description: purpose.clone(), ..Default::default() };
+    client.put_event_type(name, &event_type).read_as::<Done>().await?;
+    let new = NewProject { id: Some(name.into()), name: purpose, max_endpoints: None };
+    client.create_project(&new).read_as::<Done>().await?;
+    add_endpoint(client, name, to).await?;
 
     let started = Instant::now();
-    let event = Fields::new().set("type", name).set("payload", Fields::new().set("canary", true));
-    let event = client.post_once(&project.join("events"), &event, name).await?;
+    let event = NewEvent::new(name, serde_json::from_str(r#"{"canary":true}"#)?);
+    let event = project.publish(&event, Some(name)).read_as().await?;
     let [id] = &delivery::ids_of(&event)?[..] else {
         anyhow::bail!("the event got no delivery to its endpoint")
     };
-    let route = project.join("deliveries").join(id);
-    let delivery = delivery::watch(client, &route, started + timeout, |status| status != "pending").await?;
+    let delivery =
+        delivery::watch(&project, id, started + timeout, |status| status != Status::Pending).await?;
 
     let took = span_of_time(started.elapsed());
     let found = |detail: String| Finding::ok("canary", detail);
-    Ok(match (delivery.text("status").as_str(), to) {
-        ("held", None) => {
+    Ok(match (delivery::status_of(&delivery), to) {
+        (Some(Status::Held), None) => {
             found(format!("was stored, queued and dispatched in {took}, and held as its endpoint is paused"))
         }
-        ("succeeded", Some(_)) => found(format!("was signed and delivered in {took}")),
-        ("pending", _) => found(format!("was accepted, but not dispatched within {took}")).graded(
-            Grade::Failed,
-            "look for a backlog or errors in the server's log; on AWS, check the dispatch function, \
+        (Some(Status::Succeeded), Some(_)) => found(format!("was signed and delivered in {took}")),
+        (Some(Status::Pending), _) => found(format!("was accepted, but not dispatched within {took}"))
+            .graded(
+                Grade::Failed,
+                "look for a backlog or errors in the server's log; on AWS, check the dispatch function, \
              its event source mappings and the faults queue",
-        ),
+            ),
         (_, Some(_)) => found(format!("was sent, and failed: {}", delivery::last_answer(&delivery))).graded(
             Grade::Failed,
             "check that the URL answers 2xx to a POST, and that the deployment has a way out to it",
         ),
-        (status, None) => found(format!("is {status}, although its endpoint is paused"))
+        (_, None) => found(format!("is {}, although its endpoint is paused", delivery.text("status")))
             .graded(Grade::Failed, "look for errors in the deployment's log"),
     })
 }
 
 /// A paused endpoint is never called, but its URL must still be an allowed one. The deployment's own address
 /// involves nobody else, so that is tried first.
-async fn add_endpoint(client: &Client, endpoints: &Route, to: Option<&Url>) -> anyhow::Result<()> {
-    let state = if to.is_some() { "active" } else { "paused" };
-    let at = |url: &str| Fields::new().set("url", url).set("state", state);
-    match client.post(endpoints, &at(to.unwrap_or(client.base()).as_str())).await {
-        Err(error) if to.is_none() && ApiError::with_code(&error, "url_not_allowed").is_some() => {
-            client.post(endpoints, &at(NOWHERE)).await
-        }
-        added => added,
-    }
-    .map(drop)
+async fn add_endpoint(client: &Client, project: &str, to: Option<&Url>) -> anyhow::Result<Done> {
+    let state = Some(if to.is_some() { EndpointState::Active } else { EndpointState::Paused });
+    let add = |url: &str| {
+        let new = NewEndpoint { url: url.into(), state, ..Default::default() };
+        client.project(project).create_endpoint(&new).read_as::<Done>()
+    };
+    Ok(match add(to.unwrap_or(client.base()).as_str()).await {
+        Err(error) if to.is_none() && error.code() == Some(Code::UrlNotAllowed) => add(NOWHERE).await?,
+        added => added?,
+    })
 }
 
 async fn clean_up(client: &Client, name: &str) -> anyhow::Result<Finding> {
     let mut outcome = Ok(Finding::ok("clean-up", "the canary's project and event type are removed"));
-    for route in [Route::project(name), Route::v1("event-types").join(name)] {
-        match client.delete(&route).await {
-            Err(error) if ApiError::with_code(&error, "not_found").is_none() => outcome = Err(error),
+    for deletion in [client.project(name).delete(), client.delete_event_type(name)] {
+        match deletion.await {
+            Err(error) if error.code() != Some(Code::NotFound) => outcome = Err(error.into()),
             _ => {}
         }
     }

@@ -2,16 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use hookspan_core::delivery::Stall;
-use hookspan_core::settings::SecretStorage;
+use hookspan_api::{Client, DeploymentStatus, SecretStorage, Stall};
 use hookspan_signature::TOLERANCE;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 use url::Url;
 
 use super::{Finding, Grade};
-use crate::api::{self, Client, Route};
+use crate::connection;
+use crate::json::Record;
 use crate::output::{count, span_of_time};
 
 const NOTABLE_SKEW: Duration = Duration::from_secs(5);
@@ -25,46 +23,36 @@ const CENTS_A_SECRET: u64 = 40;
 const NOTABLE_SAVING: u64 = 2_000;
 const MOST_NAMED: usize = 5;
 
-#[derive(Deserialize)]
 pub struct Status {
-    version: String,
-    hosting: String,
-    secret_storage: SecretStorage,
-    now: Timestamp,
-    sweep_lag_seconds: u64,
-    queued: u64,
-    moving_secrets: bool,
-    stall: Option<Stall>,
-    #[serde(skip)]
+    reply: DeploymentStatus,
     round_trip: Duration,
     /// The server's clock less this machine's.
-    #[serde(skip)]
     skew: SignedDuration,
 }
 
 impl Status {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
         let (asked_at, started) = (Timestamp::now(), Instant::now());
-        let reply = client.get(&Route::v1("status")).await?;
+        let reply: DeploymentStatus = client.get_status().read_as::<Record>().await?.parse()?;
         let round_trip = started.elapsed();
-        let status: Self =
-            serde_json::from_str(reply.json()).context("cannot read the deployment's status")?;
-        Ok(Self { round_trip, skew: status.now.duration_since(asked_at + round_trip / 2), ..status })
+        Ok(Self { round_trip, skew: reply.now.duration_since(asked_at + round_trip / 2), reply })
     }
 
     fn is_on_lambda(&self) -> bool {
-        self.hosting == "functions"
+        self.reply.hosting == "functions"
     }
 
     pub fn api(&self, url: &Url) -> Finding {
         let hosting = if self.is_on_lambda() { "on Lambda" } else { "in one process" };
         let took = span_of_time(self.round_trip.max(Duration::from_millis(1)));
-        let finding =
-            Finding::ok("api", format!("Hookspan {} {hosting} at {url} answered in {took}", self.version));
-        if url.scheme() == "http" && !api::is_loopback(url) {
+        let finding = Finding::ok(
+            "api",
+            format!("Hookspan {} {hosting} at {url} answered in {took}", self.reply.version),
+        );
+        if url.scheme() == "http" && !connection::is_loopback(url) {
             finding
                 .graded(Grade::Warning, "keys and payloads cross the network in the clear: put TLS before it")
-        } else if self.version != env!("CARGO_PKG_VERSION") {
+        } else if self.reply.version != env!("CARGO_PKG_VERSION") {
             finding.graded(Grade::Warning, concat!("this command is of version ", env!("CARGO_PKG_VERSION")))
         } else {
             finding
@@ -91,7 +79,7 @@ impl Status {
         } else {
             (STALLED_IN_ONE_PROCESS, "read the server's log, and check that its disk has room")
         };
-        let lag = Duration::from_secs(self.sweep_lag_seconds);
+        let lag = Duration::from_secs(self.reply.sweep_lag_seconds);
         if lag <= limit {
             return Finding::ok("sweep", format!("is keeping up (lag {})", span_of_time(lag)));
         }
@@ -100,16 +88,16 @@ impl Status {
     }
 
     pub fn queue(&self) -> Finding {
-        let finding = Finding::ok("queue", format!("holds {}", count(self.queued, "message")));
-        if self.queued < BACKLOG {
+        let finding = Finding::ok("queue", format!("holds {}", count(self.reply.queued, "message")));
+        if self.reply.queued < BACKLOG {
             return finding;
         }
         finding.graded(Grade::Warning, "if this does not fall, events come faster than they can be sent")
     }
 
     pub fn stall(&self) -> Option<Finding> {
-        let Stall { project, endpoint_id, reason, at } = self.stall.as_ref()?;
-        let ago = span_of_time(self.now.duration_since(*at).unsigned_abs());
+        let Stall { project, endpoint_id, reason, at } = self.reply.stall.as_ref()?;
+        let ago = span_of_time(self.reply.now.duration_since(*at).unsigned_abs());
         let detail = format!("deliveries to {project}/{endpoint_id} could not be sent {ago} ago: {reason}");
         Some(Finding::ok("stall", detail).graded(
             Grade::Failed,
@@ -119,7 +107,7 @@ impl Status {
 
     pub fn secrets(&self, endpoints: u64) -> Finding {
         let (managed, sealed) = (endpoints * CENTS_A_SECRET, CENTS_A_SECRET);
-        let place = match self.secret_storage {
+        let place = match self.reply.secret_storage {
             _ if !self.is_on_lambda() => "sealed under the key file, at no cost. On AWS",
             SecretStorage::SecretsManager => "in Secrets Manager. There",
             SecretStorage::Sealed => "sealed in the table. In Secrets Manager's fees",
@@ -133,12 +121,14 @@ impl Status {
                 dollars(sealed)
             ),
         );
-        if self.moving_secrets {
+        if self.reply.moving_secrets {
             finding.graded(
                 Grade::Warning,
                 "some are still being moved or sealed anew; deliveries go on meanwhile",
             )
-        } else if self.secret_storage == SecretStorage::SecretsManager && managed >= sealed + NOTABLE_SAVING {
+        } else if self.reply.secret_storage == SecretStorage::SecretsManager
+            && managed >= sealed + NOTABLE_SAVING
+        {
             finding.graded(Grade::Ok, "deploying with SecretStorage=sealed moves them, and no secret changes")
         } else {
             finding
@@ -161,7 +151,8 @@ const AILMENTS: [(&str, &str); 3] = [("state", "disabled"), ("health", "failing"
 
 impl Endpoints {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
-        let (mut endpoints, mut pages) = (Self::default(), client.pages(Route::v1("endpoints"), usize::MAX));
+        let mut endpoints = Self::default();
+        let mut pages = client.list_all_endpoints(Default::default()).read_as::<Record>();
         while let Some(page) = pages.next().await? {
             for endpoint in page {
                 endpoints.total += 1;
@@ -203,7 +194,11 @@ mod tests {
     fn status() -> Status {
         let json = r#"{"version":"0.1.0","hosting":"functions","secret_storage":"secrets-manager",
             "now":"2027-01-02T00:00:00Z","sweep_lag_seconds":50,"queued":0,"moving_secrets":false}"#;
-        serde_json::from_str(json).unwrap()
+        Status {
+            reply: serde_json::from_str(json).unwrap(),
+            round_trip: Duration::ZERO,
+            skew: SignedDuration::ZERO,
+        }
     }
 
     #[test]
@@ -218,7 +213,8 @@ mod tests {
     #[test]
     fn the_sweep_is_judged_by_how_often_it_runs() {
         let grade = |hosting: &str, sweep_lag_seconds| {
-            Status { hosting: hosting.into(), sweep_lag_seconds, ..status() }.sweep().result
+            let reply = DeploymentStatus { hosting: hosting.into(), sweep_lag_seconds, ..status().reply };
+            Status { reply, ..status() }.sweep().result
         };
         assert_eq!(grade("functions", 100), Grade::Ok);
         assert_eq!(grade("one_process", 100), Grade::Failed);

@@ -5,12 +5,14 @@ mod checks;
 
 use std::time::Duration;
 
+use hookspan_api::{Client, Scope};
 use serde::Serialize;
 use url::Url;
 
-use crate::api::{Client, Connection, Fields, Route};
+use crate::connection::Connection;
 use crate::exit::{self, Exit};
 use crate::input;
+use crate::json::{Fields, Record};
 use crate::output::{self, bad, bold, count, dim, good, say, warn};
 
 const EXAMPLES: &str = "\
@@ -122,10 +124,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 /// An error means that the examination itself could not go on.
 async fn examine(args: &Args, client: &Client, report: &mut Report) -> anyhow::Result<()> {
-    let scope = client.get(&Route::v1("whoami")).await?.text("scope");
-    if scope != "admin" && !(scope == "read" && args.no_canary) {
-        let failure =
-            Exit::Denied.because(format!("doctor needs an admin key, and this one's scope is {scope}"));
+    let scope: Scope = client.whoami().read_as::<Record>().await?.get("scope")?;
+    if scope != Scope::Admin && !(scope == Scope::Read && args.no_canary) {
+        let failure = Exit::Denied
+            .because(format!("doctor needs an admin key, and this one's scope is {}", scope.name()));
         return Err(failure.hint("a read key is enough with --no-canary").into());
     }
     let status = checks::Status::read(client).await?;

@@ -6,11 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookspan_signature::Scheme;
+use anyhow::Context;
+use hookspan_api::{EndpointView, NewEndpoint, ProjectClient};
 use tokio::net::TcpListener;
 use url::Url;
 
-use crate::api::{self, Client, Fields, InProject, Record, Route};
+use crate::connection::{self, InProject};
 use crate::exit::{Exit, Failure};
 use crate::output::{bold, dim, note};
 use crate::signing::{Check, Secrets};
@@ -66,84 +67,74 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         let check = args.secrets.check()?;
         return args.receive(args.bind(KNOWN_PORT).await?, check, interrupted).await;
     }
-    let (client, project) = args.scope.open().await?;
-    let endpoints = project.join("endpoints");
-    match &args.endpoint {
-        Some(id) => stand_in(&args, &client, &endpoints.join(id), interrupted).await,
-        None => with_own_endpoint(&args, &client, &endpoints, secrets.first(), interrupted).await,
+    let client = args.scope.connection.client()?;
+    let project = client.project(&args.scope.id(&client).await?);
+    if let Some(id) = &args.endpoint {
+        return stand_in(&args, &project, id, interrupted).await;
     }
+    if args.public_url.is_none() && args.bind.is_loopback() && !connection::is_loopback(client.base()) {
+        let failure = Exit::Usage.because("that deployment cannot reach this machine's loopback");
+        return Err(failure.hint("open a tunnel to port 8788, and give its address as --public-url").into());
+    }
+    with_own_endpoint(&args, &project, secrets.first(), interrupted).await
 }
 
 async fn stand_in(
     args: &Args,
-    client: &Client,
-    route: &Route,
+    project: &ProjectClient,
+    id: &str,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let (endpoint, live) = (client.get(route).await?, client.get(&route.join("secret")).await?);
-    let older: Vec<Record> = live.get("older")?;
-    let secrets = older.iter().chain([&live]).map(|secret| secret.get("secret")).collect::<Result<_, _>>()?;
-    let url: Url = endpoint.text("url").parse()?;
-    let listener = args.bind(url.port().filter(|_| api::is_loopback(&url)).unwrap_or(KNOWN_PORT)).await?;
-    note!("Standing in for the endpoint ", bold(endpoint.text("id")), " at ", url);
+    let (endpoint, live) = (project.get_endpoint(id).await?, project.get_secret(id).await?);
+    let secrets = live.older.into_iter().map(|older| older.secret).chain([live.secret]).collect();
+    let url: Url = endpoint.url.parse()?;
+    let listener =
+        args.bind(url.port().filter(|_| connection::is_loopback(&url)).unwrap_or(KNOWN_PORT)).await?;
+    note!("Standing in for the endpoint ", bold(&endpoint.id), " at ", url);
     args.receive(listener, check_for(&endpoint, secrets)?, stop).await
 }
 
 async fn with_own_endpoint(
     args: &Args,
-    client: &Client,
-    endpoints: &Route,
+    project: &ProjectClient,
     secret: Option<&String>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    if args.public_url.is_none() && args.bind.is_loopback() && !api::is_loopback(client.base()) {
-        let failure = Exit::Usage.because("that deployment cannot reach this machine's loopback");
-        return Err(failure.hint("open a tunnel to port 8788, and give its address as --public-url").into());
-    }
     let listener = args.bind(if args.public_url.is_some() { KNOWN_PORT } else { 0 }).await?;
     let own_url = format!("http://{}/", listener.local_addr()?);
     let id = crate::random_name("listen");
-    let fields = Fields::new()
-        .set("id", &id)
-        .set("url", args.public_url.as_ref().map_or(own_url.as_str(), Url::as_str))
-        .set("description", "Added by `hookspan listen`, which removes it when it stops")
-        .list("event_types", &args.event_types)
-        .maybe("scheme", args.secrets.scheme.map(Scheme::name))
-        .maybe("signature_header", args.secrets.signature_header.as_ref().map(|name| name.as_str()))
-        .maybe("secret", secret);
-    let endpoint = client.post(endpoints, &fields).await?;
+    let new = NewEndpoint {
+        id: Some(id.clone()),
+        url: args.public_url.as_ref().map_or(own_url, Url::to_string),
+        description: Some(Some("Added by `hookspan listen`, which removes it when it stops".into())),
+        event_types: input::if_any(args.event_types.clone()).map(Some),
+        scheme: args.secrets.scheme,
+        signature_header: args.secrets.signature_header.as_ref().map(|name| Some(name.to_string())),
+        secret: secret.cloned(),
+        ..Default::default()
+    };
+    let endpoint = project.create_endpoint(&new).await?;
 
     let received = async {
-        note!(
-            "Added the endpoint ",
-            bold(&id),
-            " to ",
-            bold(endpoint.text("project")),
-            dim(" until this stops")
-        );
+        let signing_secret = endpoint.secret.clone().context("the new endpoint came with no secret")?;
+        note!("Added the endpoint ", bold(&id), " to ", bold(&endpoint.project), dim(" until this stops"));
         if secret.is_none() && args.conduct.forward.is_some() {
-            note!(
-                "Your app can verify with ",
-                bold(endpoint.text("secret")),
-                dim("  (--secret keeps one for good)")
-            );
+            note!("Your app can verify with ", bold(&signing_secret), dim("  (--secret keeps one for good)"));
         }
-        args.receive(listener, check_for(&endpoint, vec![endpoint.get("secret")?])?, stop).await
+        args.receive(listener, check_for(&endpoint, vec![signing_secret])?, stop).await
     };
     let received = received.await;
-    interrupt::or(client.delete(&endpoints.join(&id))).await.map_err(|error| {
-        let remove =
-            format!("remove it with `hookspan endpoint delete -p {} {id}`", endpoint.text("project"));
+    interrupt::or(async { Ok(project.delete_endpoint(&id).await?) }).await.map_err(|error| {
+        let remove = format!("remove it with `hookspan endpoint delete -p {} {id}`", endpoint.project);
         crate::exit::code(&error).because(format!("the endpoint {id} is still there: {error:#}")).hint(remove)
     })?;
     note!(dim(format!("Removed the endpoint {id}")));
     received
 }
 
-fn check_for(endpoint: &Record, secrets: Vec<String>) -> anyhow::Result<Check> {
-    let (scheme, header): (Scheme, Option<String>) =
-        (endpoint.text("scheme").parse()?, endpoint.get("signature_header")?);
-    Ok(Check::new(scheme, secrets, header.as_deref().filter(|_| !scheme.is_standard()))?)
+fn check_for(endpoint: &EndpointView, secrets: Vec<String>) -> anyhow::Result<Check> {
+    let header = endpoint.signature_header.as_deref().filter(|_| !endpoint.scheme.is_standard());
+    Ok(Check::new(endpoint.scheme, secrets, header)?)
 }
 
 impl Args {

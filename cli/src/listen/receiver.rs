@@ -12,15 +12,16 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use bytes::Bytes;
-use hookspan_core::limits;
+use hookspan_api::limits;
 use hookspan_signature::ID_HEADER;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use url::Url;
 
-use crate::api::{self, Fields, Record};
+use crate::connection;
 use crate::input;
+use crate::json::{Fields, Record};
 use crate::output::{self, Span, bad, bold, clock, dim, good, say, warn};
 use crate::signing::{self, Check, Verdict};
 
@@ -74,7 +75,7 @@ impl Receiver {
         let app = conduct
             .forward
             .clone()
-            .map(|url| api::http_client(&url).map(|client| (client, url)))
+            .map(|url| connection::http_client(&url).map(|client| (client, url)))
             .transpose()?;
         Ok(Self {
             check,
@@ -113,7 +114,13 @@ impl Receiver {
         match forward(client, url, headers.clone(), body.clone()).await {
             Ok(response) => (response, "from your app".into()),
             Err(error) => {
-                let remark = format!("since your app did not answer: {}", api::root_cause(error));
+                // Only the innermost cause names what happened.
+                let cause = if error.is_timeout() {
+                    "timed out".to_owned()
+                } else {
+                    anyhow::Error::new(error).root_cause().to_string()
+                };
+                let remark = format!("since your app did not answer: {cause}");
                 (StatusCode::BAD_GATEWAY.into_response(), remark)
             }
         }

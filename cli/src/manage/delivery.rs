@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use hookspan_api::{DeliveryQuery, ProjectClient, Status};
 use tokio::time::Instant;
 
 use super::{Listing, Paging, Period, show_with, tell};
-use crate::api::{Client, Fields, InProject, Record, Route};
+use crate::connection::InProject;
 use crate::exit::Exit;
 use crate::input;
+use crate::json::Record;
 use crate::output::{self, Column, Span, bold, cell, count, dim, note, say};
 
 const EXAMPLES: &str = "\
@@ -18,7 +20,6 @@ Examples:
 
 To replay a range of dead letters, see `hookspan endpoint replay`.";
 
-pub const STATUSES: &[&str] = &["pending", "retrying", "held", "succeeded", "dead", "cancelled"];
 /// An attempt's longest timeout, and time to be queued and recorded.
 pub const FIRST_OUTCOME: Duration = Duration::from_secs(60);
 
@@ -57,8 +58,8 @@ enum Action {
     /// List deliveries, newest first
     List {
         /// Only those with this status
-        #[arg(long, ignore_case = true, value_parser = input::one_of(STATUSES))]
-        status: Option<String>,
+        #[arg(long, ignore_case = true, value_parser = input::one_of(Status::ALL, Status::name))]
+        status: Option<Status>,
         /// Only those to this endpoint
         #[arg(long, value_name = "ID", value_parser = input::word)]
         endpoint: Option<String>,
@@ -77,20 +78,19 @@ enum Action {
 }
 
 pub async fn run(Args { action, scope }: Args) -> anyhow::Result<()> {
-    let ((client, project), json) = (scope.open().await?, scope.connection.json);
-    let deliveries = project.join("deliveries");
+    let (project, json) = (scope.open().await?, scope.connection.json);
     match action {
-        Action::List { status, endpoint, event, period, paging } => {
-            let route =
-                deliveries.with("status", status).with("endpoint_id", endpoint).with("event_id", event);
-            paging.print(&client, period.narrow(route), &DELIVERIES, json).await
+        Action::List { status, endpoint, event: event_id, period: Period { since, until }, paging } => {
+            let query =
+                DeliveryQuery { status, endpoint_id: endpoint, event_id, since, until, ..Default::default() };
+            paging.print(project.list_deliveries(query), &DELIVERIES, json).await
         }
         Action::Get { id } => {
-            let delivery = client.get(&deliveries.join(&id)).await?;
+            let delivery = project.get_delivery(&id).read_as().await?;
             show_with(&delivery, json, || describe(&delivery))
         }
         Action::Replay { id } => {
-            let delivery = client.post(&deliveries.join(&id).join("replay"), &Fields::new()).await?;
+            let delivery = project.replay_delivery(&id).read_as().await?;
             tell(&delivery, json, format!("Replaying {id} to {}.", delivery.text("endpoint_id")))
         }
     }
@@ -109,6 +109,11 @@ fn describe(delivery: &Record) -> anyhow::Result<()> {
         output::block(&attempt.text("response"));
     }
     Ok(())
+}
+
+/// `None` for a status that a later server added.
+pub fn status_of(delivery: &Record) -> Option<Status> {
+    delivery.get("status").ok()
 }
 
 /// What the receiver last did, in a few words. Empty before the first attempt.
@@ -137,15 +142,15 @@ pub fn summary(delivery: &Record) -> Vec<Span> {
 
 /// Reads a delivery until `is_reached` holds for its status, or the time is up. Gives the last reading.
 pub async fn watch(
-    client: &Client,
-    delivery: &Route,
+    project: &ProjectClient,
+    id: &str,
     deadline: Instant,
-    is_reached: impl Fn(&str) -> bool,
+    is_reached: impl Fn(Status) -> bool,
 ) -> anyhow::Result<Record> {
     let mut pause = Duration::from_millis(10);
     loop {
-        let reading = client.get(delivery).await?;
-        if is_reached(&reading.text("status")) || Instant::now() >= deadline {
+        let reading = project.get_delivery(id).read_as().await?;
+        if status_of(&reading).is_none_or(&is_reached) || Instant::now() >= deadline {
             return Ok(reading);
         }
         tokio::time::sleep(pause).await;
@@ -159,13 +164,7 @@ pub fn ids_of(event: &Record) -> anyhow::Result<Vec<String>> {
 }
 
 /// Tells of an event that was just accepted and, with `wait`, how each of its first attempts went.
-pub async fn announce(
-    client: &Client,
-    project: &Route,
-    event: &Record,
-    wait: bool,
-    json: bool,
-) -> anyhow::Result<()> {
+pub async fn announce(project: &ProjectClient, event: &Record, wait: bool, json: bool) -> anyhow::Result<()> {
     let ids = ids_of(event)?;
     let (id, total) = (event.text("id"), count(ids.len() as u64, "delivery"));
     tell(event, json, format!("Accepted {id} ({}), with {total}.", event.text("type")))?;
@@ -177,9 +176,8 @@ pub async fn announce(
     }
     let (deadline, mut failed) = (Instant::now() + FIRST_OUTCOME, 0);
     for id in &ids {
-        let route = project.join("deliveries").join(id);
-        let delivery = watch(client, &route, deadline, |status| status != "pending").await?;
-        failed += usize::from(delivery.text("status") != "succeeded");
+        let delivery = watch(project, id, deadline, |status| status != Status::Pending).await?;
+        failed += usize::from(status_of(&delivery) != Some(Status::Succeeded));
         if json { output::json(delivery.json()) } else { output::write_line(&summary(&delivery)) }
     }
     if failed > 0 {

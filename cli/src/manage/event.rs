@@ -1,8 +1,11 @@
 //! `hookspan event`
 
+use hookspan_api::{EventQuery, FeedQuery};
+
 use super::{Consent, Listing, Paging, Period, show_with, tell};
-use crate::api::{InProject, Record};
+use crate::connection::InProject;
 use crate::input;
+use crate::json::Record;
 use crate::output::{self, Column, bold, dim, note, say};
 
 const EXAMPLES: &str = "\
@@ -68,7 +71,7 @@ enum Action {
         cursor: Option<String>,
         /// At most this many
         #[arg(short = 'n', long, value_name = "N")]
-        limit: Option<u32>,
+        limit: Option<usize>,
     },
     /// Erase an event's payload and stored responses, and cancel what is still owed
     #[command(alias = "delete")]
@@ -80,26 +83,24 @@ enum Action {
 }
 
 pub async fn run(Args { action, scope }: Args) -> anyhow::Result<()> {
-    let ((client, project), json) = (scope.open().await?, scope.connection.json);
-    let events = project.join("events");
+    let (project, json) = (scope.open().await?, scope.connection.json);
     match action {
-        Action::Search { event_type, tag, idempotency_key, period, paging } => {
-            let route =
-                events.with("type", event_type).with("tag", tag).with("idempotency_key", idempotency_key);
-            paging.print(&client, period.narrow(route), &EVENTS, json).await
+        Action::Search { event_type, tag, idempotency_key, period: Period { since, until }, paging } => {
+            let query = EventQuery { event_type, tag, idempotency_key, since, until, ..Default::default() };
+            paging.print(project.list_events(query), &EVENTS, json).await
         }
         Action::Get { id, payload: true } => {
-            let event = client.get(&events.join(&id)).await?;
+            let event: Record = project.get_event(&id).read_as().await?;
             anyhow::ensure!(!event.get::<bool>("erased")?, "this event's payload has been erased");
             output::json_part(event.raw("payload").get());
             Ok(())
         }
         Action::Get { id, payload: false } => {
-            let event = client.get(&events.join(&id)).await?;
+            let event: Record = project.get_event(&id).read_as().await?;
             show_with(&event, json, || describe(&event))
         }
         Action::Feed { cursor, limit } => {
-            let page = client.get(&project.join("feed").with("cursor", cursor).with("limit", limit)).await?;
+            let page = project.get_feed(&FeedQuery { since: None, cursor, limit }).read_as().await?;
             show_with(&page, json, || {
                 output::records(EVENTS.columns, &page.get::<Vec<Record>>("data")?);
                 note!(dim("Go on with --cursor "), page.text("next_cursor"));
@@ -108,7 +109,7 @@ pub async fn run(Args { action, scope }: Args) -> anyhow::Result<()> {
         }
         Action::Erase { id, consent } => {
             consent.ask(&format!("Erase the payload of {id}, and cancel its deliveries?"))?;
-            tell(&client.delete(&events.join(&id)).await?, json, format!("Erased {id}."))
+            tell(&project.erase_event(&id).read_as().await?, json, format!("Erased {id}."))
         }
     }
 }

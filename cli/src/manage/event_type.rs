@@ -1,7 +1,9 @@
 //! `hookspan event-type`
 
+use hookspan_api::{Code, EventTypeFields};
+
 use super::{Listing, Paging, show, tell};
-use crate::api::{ApiError, Connection, Fields, Route};
+use crate::connection::Connection;
 use crate::input;
 
 const EXAMPLES: &str = "\
@@ -9,8 +11,6 @@ Examples:
   hookspan event-type set payment.settled --description 'The money has arrived' --example @settled.json
   hookspan event-type set payment.refunded --unavailable 'Refunds come in March'
   hookspan event-type set payment.refunded --clear unavailable";
-
-const FIELDS: &[&str] = &["description", "example", "unavailable"];
 
 const EVENT_TYPES: Listing = Listing {
     columns: &[("NAME", "name"), ("DESCRIPTION", "description"), ("UNAVAILABLE", "unavailable")],
@@ -44,8 +44,8 @@ enum Action {
         #[arg(long, value_name = "REASON")]
         unavailable: Option<String>,
         /// Remove this
-        #[arg(long, value_name = "FIELD", ignore_case = true, value_parser = input::one_of(FIELDS))]
-        clear: Vec<String>,
+        #[arg(long, value_name = "FIELD", ignore_case = true)]
+        clear: Vec<Clearable>,
     },
     /// List the catalogue
     List(Paging),
@@ -55,34 +55,40 @@ enum Action {
     Delete { name: String },
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Clearable {
+    Description,
+    Example,
+    Unavailable,
+}
+
 pub async fn run(Args { action, connection }: Args) -> anyhow::Result<()> {
     let (client, json) = (connection.client()?, connection.json);
-    let catalogue = Route::v1("event-types");
     match action {
         Action::Set { name, description, example, unavailable, clear } => {
             let example = example.map(|example| input::json("example", &example)).transpose()?;
-            let mut fields = Fields::new()
-                .maybe("description", description)
-                .maybe("example", example)
-                .maybe("unavailable", unavailable);
+            let mut fields = EventTypeFields { description, example, unavailable };
             // A PUT replaces the whole type, so what is to stay must be sent again.
-            match client.get(&catalogue.join(&name)).await {
+            match client.get_event_type(&name).await {
                 Ok(current) => {
-                    for &field in FIELDS {
-                        if !fields.contains(field) && !clear.iter().any(|cleared| cleared == field) {
-                            fields = fields.set(field, current.raw(field));
-                        }
-                    }
+                    let keeps = |field| !clear.contains(&field);
+                    fields.description =
+                        fields.description.or(current.description.filter(|_| keeps(Clearable::Description)));
+                    fields.example = fields.example.or(current.example.filter(|_| keeps(Clearable::Example)));
+                    fields.unavailable =
+                        fields.unavailable.or(current.unavailable.filter(|_| keeps(Clearable::Unavailable)));
                 }
-                Err(error) if ApiError::with_code(&error, "not_found").is_some() => {}
-                Err(error) => return Err(error),
+                Err(error) if error.code() == Some(Code::NotFound) => {}
+                Err(error) => return Err(error.into()),
             }
-            show(&client.put(&catalogue.join(&name), &fields).await?, json)
+            show(&client.put_event_type(&name, &fields).read_as().await?, json)
         }
-        Action::List(paging) => paging.print(&client, catalogue, &EVENT_TYPES, json).await,
-        Action::Get { name } => show(&client.get(&catalogue.join(&name)).await?, json),
+        Action::List(paging) => {
+            paging.print(client.list_event_types(Default::default()), &EVENT_TYPES, json).await
+        }
+        Action::Get { name } => show(&client.get_event_type(&name).read_as().await?, json),
         Action::Delete { name } => tell(
-            &client.delete(&catalogue.join(&name)).await?,
+            &client.delete_event_type(&name).read_as().await?,
             json,
             format!("Deleted the event type {name}."),
         ),

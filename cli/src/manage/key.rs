@@ -1,7 +1,9 @@
 //! `hookspan key`
 
+use hookspan_api::{NewKey, Scope};
+
 use super::{Consent, Listing, Paging, show, tell};
-use crate::api::{Connection, Fields, Route};
+use crate::connection::Connection;
 use crate::input;
 use crate::output::{note, warn};
 
@@ -43,8 +45,8 @@ enum Action {
     /// Make an API key. It is shown this once
     Create {
         /// What the key may do
-        #[arg(ignore_case = true, value_parser = input::one_of(&["admin", "publish", "read", "project"]))]
-        scope: String,
+        #[arg(ignore_case = true, value_parser = input::one_of(Scope::ALL, Scope::name))]
+        scope: Scope,
         /// The project of a project key
         #[arg(short, long, value_name = "ID", value_parser = input::word, required_if_eq("scope", "project"))]
         project: Option<String>,
@@ -70,25 +72,22 @@ enum Action {
 
 pub async fn run(Args { action, connection }: Args) -> anyhow::Result<()> {
     let (client, json) = (connection.client()?, connection.json);
-    let keys = Route::v1("keys");
     match action {
         Action::Create { scope, project, description } => {
-            let fields =
-                Fields::new().set("scope", scope).maybe("project", project).maybe("description", description);
-            show(&client.post(&keys, &fields).await?, json)?;
+            show(&client.create_key(&NewKey { scope, project, description }).read_as().await?, json)?;
             if !json {
                 note!(warn("Store the key now: it is not shown again."));
             }
             Ok(())
         }
-        Action::List(paging) => paging.print(&client, keys, &KEYS, json).await,
+        Action::List(paging) => paging.print(client.list_keys(Default::default()), &KEYS, json).await,
         Action::Revoke { id, consent } => {
             consent.ask(&format!("Revoke the key {id}?"))?;
-            tell(&client.delete(&keys.join(&id)).await?, json, format!("Revoked {id}."))
+            tell(&client.revoke_key(&id).read_as().await?, json, format!("Revoked {id}."))
         }
-        Action::Whoami => show(&client.get(&Route::v1("whoami")).await?, json),
+        Action::Whoami => show(&client.whoami().read_as().await?, json),
         Action::RotateRing => {
-            let reply = client.post(&Route::v1("key-ring").join("rotate"), &Fields::new()).await?;
+            let reply = client.rotate_key_ring().read_as().await?;
             tell(
                 &reply,
                 json,

@@ -11,11 +11,12 @@ pub mod project;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 
+use hookspan_api::Pages;
 use jiff::Timestamp;
 
-use crate::api::{Client, Fields, Record, Route};
 use crate::exit::Exit;
 use crate::input;
+use crate::json::Record;
 use crate::output::{self, Column, dim, note, say};
 
 /// How a kind of record is listed.
@@ -41,15 +42,9 @@ pub struct Paging {
 
 impl Paging {
     /// Prints a table, or one JSON array that is written as its pages come.
-    pub async fn print(
-        &self,
-        client: &Client,
-        route: Route,
-        listing: &Listing,
-        json: bool,
-    ) -> anyhow::Result<()> {
+    pub async fn print<T>(&self, list: Pages<T>, listing: &Listing, json: bool) -> anyhow::Result<()> {
         let unasked = if listing.is_log && !self.all { LOG_LIMIT } else { usize::MAX };
-        let mut pages = client.pages(route, self.limit.map_or(unasked, NonZeroUsize::get));
+        let mut pages = list.read_as::<Record>().at_most(self.limit.map_or(unasked, NonZeroUsize::get));
         if json {
             let mut is_first = true;
             while let Some(page) = pages.next().await? {
@@ -83,12 +78,6 @@ pub struct Period {
     /// Before this time, written the same way
     #[arg(long, value_name = "TIME", value_parser = input::past)]
     until: Option<Timestamp>,
-}
-
-impl Period {
-    fn narrow(&self, route: Route) -> Route {
-        route.with("since", self.since).with("until", self.until)
-    }
 }
 
 /// For what cannot be undone.
@@ -143,17 +132,18 @@ fn tell(record: &Record, json: bool, sentence: impl AsRef<str>) -> anyhow::Resul
     })
 }
 
-/// The body of a PATCH: `fields`, and a null for each flag named by `--clear`.
-fn changes(mut fields: Fields, clear: &[String]) -> anyhow::Result<Fields> {
-    for flag in clear {
-        let field = flag.replace('-', "_");
-        if fields.contains(&field) {
-            return Err(Exit::Usage.because(format!("{flag} is both set and cleared")).into());
-        }
-        fields = fields.set(&field, ());
+/// Sets a PATCH's field to null, for `--clear FLAG`.
+fn clear_field<T>(field: &mut Option<Option<T>>, flag: impl clap::ValueEnum) -> anyhow::Result<()> {
+    if let (Some(Some(_)), Some(flag)) = (field.replace(None), flag.to_possible_value()) {
+        return Err(Exit::Usage.because(format!("{} is both set and cleared", flag.get_name())).into());
     }
-    if fields.is_empty() {
+    Ok(())
+}
+
+/// Refuses a PATCH that has no field.
+fn require_change(fields: &impl serde::Serialize) -> anyhow::Result<()> {
+    if hookspan_model::json::to_string(fields) == "{}" {
         return Err(Exit::Usage.because("nothing to change").hint("--help lists what can be set").into());
     }
-    Ok(fields)
+    Ok(())
 }

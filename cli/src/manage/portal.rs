@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use hookspan_api::NewPortalLink;
+
 use super::tell;
-use crate::api::{Fields, InProject};
+use crate::connection::InProject;
 use crate::input;
 use crate::output::{cell, dim, note};
 
@@ -27,13 +29,13 @@ pub struct Args {
 }
 
 pub async fn run(Args { expires_in, revoke, scope }: Args) -> anyhow::Result<()> {
-    let ((client, project), json) = (scope.open().await?, scope.connection.json);
-    let links = project.join("portal-links");
+    let (project, json) = (scope.open().await?, scope.connection.json);
     if revoke {
-        return tell(&client.delete(&links).await?, json, "Revoked all of the project's portal links.");
+        let reply = project.revoke_portal_links().read_as().await?;
+        return tell(&reply, json, "Revoked all of the project's portal links.");
     }
-    let fields = Fields::new().maybe("expires_in_seconds", expires_in.map(|duration| duration.as_secs()));
-    let link = client.post(&links, &fields).await?;
+    let new = NewPortalLink { expires_in_seconds: expires_in.map(input::seconds) };
+    let link = project.create_portal_link(&new).read_as().await?;
     tell(&link, json, link.get::<String>("url")?)?;
     if !json {
         note!(

@@ -1,7 +1,9 @@
 //! `hookspan project`
 
-use super::{Consent, Listing, Paging, changes, show, tell};
-use crate::api::{Connection, Fields, Route};
+use hookspan_api::{NewProject, ProjectFields};
+
+use super::{Consent, Listing, Paging, clear_field, require_change, show, tell};
+use crate::connection::Connection;
 use crate::input;
 
 const EXAMPLES: &str = "\
@@ -46,8 +48,7 @@ enum Action {
         settings: Settings,
         /// Go back to the default for this
         #[arg(long, value_name = "FIELD", ignore_case = true)]
-        #[arg(value_parser = input::one_of(&["name", "max-endpoints"]))]
-        clear: Vec<String>,
+        clear: Vec<Clearable>,
     },
     /// Delete a project with its endpoints, events and keys
     Delete {
@@ -67,26 +68,35 @@ struct Settings {
     max_endpoints: Option<u32>,
 }
 
-impl Settings {
-    fn fields(self) -> Fields {
-        Fields::new().maybe("name", self.name).maybe("max_endpoints", self.max_endpoints)
-    }
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Clearable {
+    Name,
+    MaxEndpoints,
 }
 
 pub async fn run(Args { action, connection }: Args) -> anyhow::Result<()> {
     let (client, json) = (connection.client()?, connection.json);
     match action {
-        Action::Create { id, settings } => {
-            show(&client.post(&Route::v1("projects"), &settings.fields().set("id", id)).await?, json)
+        Action::Create { id, settings: Settings { name, max_endpoints } } => {
+            let new = NewProject { id: Some(id), name, max_endpoints };
+            show(&client.create_project(&new).read_as().await?, json)
         }
-        Action::List(paging) => paging.print(&client, Route::v1("projects"), &PROJECTS, json).await,
-        Action::Get { id } => show(&client.get(&Route::project(&id)).await?, json),
-        Action::Update { id, settings, clear } => {
-            show(&client.patch(&Route::project(&id), &changes(settings.fields(), &clear)?).await?, json)
+        Action::List(paging) => paging.print(client.list_projects(Default::default()), &PROJECTS, json).await,
+        Action::Get { id } => show(&client.project(&id).get().read_as().await?, json),
+        Action::Update { id, settings: Settings { name, max_endpoints }, clear } => {
+            let mut fields = ProjectFields { name: name.map(Some), max_endpoints: max_endpoints.map(Some) };
+            for flag in clear {
+                match flag {
+                    Clearable::Name => clear_field(&mut fields.name, flag)?,
+                    Clearable::MaxEndpoints => clear_field(&mut fields.max_endpoints, flag)?,
+                }
+            }
+            require_change(&fields)?;
+            show(&client.project(&id).update(&fields).read_as().await?, json)
         }
         Action::Delete { id, consent } => {
             consent.ask(&format!("Delete the project {id}, with its endpoints, events and keys?"))?;
-            tell(&client.delete(&Route::project(&id)).await?, json, format!("Deleted the project {id}."))
+            tell(&client.project(&id).delete().read_as().await?, json, format!("Deleted the project {id}."))
         }
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Span, bold, dim, state, table};
-use crate::api::Record;
+use crate::json::Record;
 
 /// A heading, and the field that is shown under it.
 pub type Column = (&'static str, &'static str);

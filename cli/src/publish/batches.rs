@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::time::Duration;
 
-use bytes::Bytes;
-use hookspan_core::limits;
+use hookspan_api::limits;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
@@ -13,8 +12,8 @@ use super::lines::{Line, Lines};
 
 /// How long a batch waits for more lines from a slow producer.
 const LINGER: Duration = Duration::from_millis(50);
-const OPENING: &[u8] = b"{\"events\":[";
-const CLOSING: &[u8] = b"]}";
+/// What a request holds besides its events.
+const EMPTY_BATCH: &str = r#"{"events":[]}"#;
 
 pub struct Batches {
     reading: mpsc::Receiver<io::Result<Vec<Line>>>,
@@ -44,7 +43,7 @@ impl Batches {
             self.refill().await?;
         }
         let deadline = Instant::now() + LINGER;
-        let (mut batch, mut bytes) = (Vec::new(), OPENING.len() + CLOSING.len());
+        let (mut batch, mut bytes) = (Vec::new(), EMPTY_BATCH.len());
         while batch.len() < limits::BATCH_EVENTS {
             let Some(line) = self.waiting.front() else {
                 match timeout_at(deadline, self.refill()).await {
@@ -52,7 +51,7 @@ impl Batches {
                     _ => break,
                 }
             };
-            bytes += line.event.as_ref().map_or(0, |json| json.len() + ",".len());
+            bytes += line.event.as_ref().map_or(0, |json| json.get().len() + ",".len());
             if bytes > limits::BATCH_BYTES && !batch.is_empty() {
                 break;
             }
@@ -66,11 +65,6 @@ impl Batches {
         self.waiting.extend(lines);
         Some(())
     }
-}
-
-/// The request that publishes `events`.
-pub fn body(events: &[&[u8]]) -> Bytes {
-    [OPENING, &events.join(&b','), CLOSING].concat().into()
 }
 
 #[cfg(test)]
@@ -87,7 +81,10 @@ mod tests {
         let mut numbers = Vec::new();
         while let Some(batch) = batches.next().await {
             let events: Vec<_> = batch.iter().map(|line| line.event.as_deref().unwrap()).collect();
-            assert!(events.len() <= limits::BATCH_EVENTS && body(&events).len() <= limits::BATCH_BYTES);
+            assert!(events.len() <= limits::BATCH_EVENTS);
+            assert!(
+                hookspan_model::json::to_string(&hookspan_api::Batch { events }).len() <= limits::BATCH_BYTES
+            );
             numbers.extend(batch.iter().map(|line| line.number));
         }
         assert_eq!(numbers, (3..=259).collect::<Vec<_>>());

@@ -5,13 +5,14 @@ use std::pin::pin;
 use std::time::Instant;
 
 use futures::{FutureExt, StreamExt, stream};
+use hookspan_api::Client;
 use tokio::sync::Notify;
 
 use super::batches::Batches;
 use super::lines::{Defaults, Line, Lines};
 use super::send::{Outcome, send};
-use crate::api::{Client, Fields};
 use crate::exit::{self, Exit};
+use crate::json::Fields;
 use crate::output::{self, bad, count, note, say, span_of_time};
 use crate::{input, interrupt};
 
@@ -102,14 +103,17 @@ pub async fn publish(
 }
 
 fn report(line: &Line, outcome: &Outcome, json: bool) {
-    if let Outcome::Refused(problem) = outcome {
-        note!(bad(format!("line {}: ", line.number)), problem.to_string());
+    if let Outcome::Refused(refusal) = outcome {
+        note!(bad(format!("line {}: ", line.number)), refusal.to_string());
     }
     if json {
         let result = Fields::new().set("line", line.number);
         let result = match outcome {
             Outcome::Accepted(event) => result.set("status", "accepted").set("event", event),
-            Outcome::Refused(problem) => result.set("status", "refused").set("error", problem),
+            Outcome::Refused(refusal) => {
+                let error = Fields::new().set("code", refusal.code_name()).set("detail", &refusal.detail);
+                result.set("status", "refused").set("error", error)
+            }
             Outcome::Unconfirmed => result.set("status", "unconfirmed"),
         };
         output::json(&result.json());

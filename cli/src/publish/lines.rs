@@ -1,13 +1,12 @@
 //! Turns JSON Lines into elements of a batch, in bounded memory.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
-use hookspan_core::limits;
-use serde::{Deserialize, Deserializer, Serialize};
+use hookspan_api::{BatchEvent, Code, Refusal, limits};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::api::Problem;
 use crate::input;
 
 /// The largest payload, and room for the other fields.
@@ -20,7 +19,7 @@ pub struct Defaults {
     pub project: Option<String>,
     pub event_type: Option<String>,
     pub tags: Vec<String>,
-    pub deliver_at: Option<String>,
+    pub deliver_at: Option<Timestamp>,
     /// Every event gets an idempotency key, because any request may be sent twice.
     pub key_prefix: String,
 }
@@ -32,30 +31,27 @@ pub struct Line {
     /// How many bytes of the input end with this line.
     pub end: u64,
     /// The batch element's JSON, or why the line is none.
-    pub event: Result<Vec<u8>, Problem>,
+    pub event: Result<Box<RawValue>, Refusal>,
 }
 
-#[derive(Deserialize, Serialize)]
+/// A `BatchEvent` whose project and type may be left to the flags.
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Event<'a> {
+struct Event {
     #[serde(default, deserialize_with = "not_null")]
-    project: Option<Cow<'a, str>>,
+    project: Option<String>,
     #[serde(rename = "type", default, deserialize_with = "not_null")]
-    event_type: Option<Cow<'a, str>>,
-    #[serde(borrow)]
-    payload: &'a RawValue,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    event_type: Option<String>,
+    payload: Box<RawValue>,
     idempotency_key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tags: Option<Cow<'a, [String]>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    deliver_at: Option<Cow<'a, str>>,
+    tags: Option<Vec<String>>,
+    deliver_at: Option<Timestamp>,
 }
 
 /// A null is what `jq` writes for a field that its input lacked. Filling in the default would send the event
 /// to another customer.
-fn not_null<'de, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cow<'a, str>>, D::Error> {
-    Cow::deserialize(deserializer).map(Some)
+fn not_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(deserializer).map(Some)
 }
 
 pub struct Lines<R> {
@@ -95,44 +91,43 @@ impl<R: Read> Lines<R> {
     }
 
     /// `None` for a blank line.
-    fn event(&mut self, is_cut: bool) -> Option<Result<Vec<u8>, Problem>> {
+    fn event(&mut self, is_cut: bool) -> Option<Result<Box<RawValue>, Refusal>> {
         let text = str::from_utf8(&self.text).map(input::trim);
         if text == Ok("") && !is_cut {
             return None;
         }
         self.ordinal += 1;
         Some(match text {
-            _ if is_cut => Err(problem("too_large", "too long: a payload is at most 1 MiB")),
+            _ if is_cut => Err(Refusal::new(Code::TooLarge, "too long: a payload is at most 1 MiB")),
             Ok(text) => self.defaults.complete(text, self.ordinal),
-            Err(_) => Err(problem("malformed_json", "not UTF-8; save the file in that encoding")),
+            Err(_) => Err(Refusal::new(Code::MalformedJson, "not UTF-8; save the file in that encoding")),
         })
     }
 }
 
 impl Defaults {
-    fn complete(&self, text: &str, ordinal: u64) -> Result<Vec<u8>, Problem> {
+    fn complete(&self, text: &str, ordinal: u64) -> Result<Box<RawValue>, Refusal> {
         if !text.starts_with('{') {
-            return Err(problem("malformed_json", format!("not a JSON object; {ONE_A_LINE}")));
+            return Err(Refusal::new(Code::MalformedJson, format!("not a JSON object; {ONE_A_LINE}")));
         }
         let event: Event = serde_json::from_str(text).map_err(|error| unparsed(text, &error))?;
-        let missing = |detail| problem("invalid_request", detail);
-        let project = event.project.or(self.project.as_deref().map(Cow::from));
-        let event_type = event.event_type.or(self.event_type.as_deref().map(Cow::from));
-        let event = Event {
-            project: Some(project.ok_or_else(|| missing("no `project`; add one, or give --project"))?),
-            event_type: Some(event_type.ok_or_else(|| missing("no `type`; add one, or give a TYPE"))?),
+        let missing = |detail| Refusal::new(Code::InvalidRequest, detail);
+        let project = event.project.or_else(|| self.project.clone());
+        let event_type = event.event_type.or_else(|| self.event_type.clone());
+        Ok(hookspan_model::json::to_raw(&BatchEvent {
+            project: project.ok_or_else(|| missing("no `project`; add one, or give --project"))?,
+            event_type: event_type.ok_or_else(|| missing("no `type`; add one, or give a TYPE"))?,
             payload: event.payload,
             idempotency_key: event.idempotency_key.or_else(|| Some(format!("{}:{ordinal}", self.key_prefix))),
-            tags: event.tags.or((!self.tags.is_empty()).then_some(Cow::Borrowed(&self.tags))),
-            deliver_at: event.deliver_at.or(self.deliver_at.as_deref().map(Cow::from)),
-        };
-        Ok(hookspan_core::json::to_string(&event).into_bytes())
+            tags: event.tags.or_else(|| input::if_any(self.tags.clone())),
+            deliver_at: event.deliver_at.or(self.deliver_at),
+        }))
     }
 }
 
 const ONE_A_LINE: &str = "write each event whole on a line of its own, as `jq -c` does";
 
-fn unparsed(text: &str, error: &serde_json::Error) -> Problem {
+fn unparsed(text: &str, error: &serde_json::Error) -> Refusal {
     // The parser saw this line alone, so its own line number is always 1.
     let message = error.to_string().replace(" at line 1 column ", " at column ");
     if error.is_data() {
@@ -141,18 +136,14 @@ fn unparsed(text: &str, error: &serde_json::Error) -> Problem {
             serde_path_to_error::deserialize::<_, Event>(&mut serde_json::Deserializer::from_str(text));
         let field = traced
             .err()
-            .filter(|_| message.starts_with("invalid"))
+            .filter(|error| error.path().iter().len() > 0 && !message.starts_with("unknown field"))
             .map(|error| format!("`{}`: ", error.path()));
-        problem("invalid_request", field.unwrap_or_default() + &message)
+        Refusal::new(Code::InvalidRequest, field.unwrap_or_default() + &message)
     } else if error.is_eof() || message.starts_with("trailing characters") {
-        problem("malformed_json", format!("{message}; {ONE_A_LINE}, and end lines with LF or CRLF"))
+        Refusal::new(Code::MalformedJson, format!("{message}; {ONE_A_LINE}, and end lines with LF or CRLF"))
     } else {
-        problem("malformed_json", format!("not JSON: {message}"))
+        Refusal::new(Code::MalformedJson, format!("not JSON: {message}"))
     }
-}
-
-fn problem(code: &str, detail: impl Into<String>) -> Problem {
-    Problem { code: code.to_owned(), detail: detail.into() }
 }
 
 #[cfg(test)]
@@ -168,10 +159,8 @@ mod tests {
         };
         let mut lines = Lines::new(input::decoded(bytes), defaults);
         let all = std::iter::from_fn(|| lines.ready().unwrap()).flatten();
-        all.map(|line| {
-            (line.number, line.event.map(|json| String::from_utf8(json).unwrap()).map_err(|bad| bad.detail))
-        })
-        .collect()
+        all.map(|line| (line.number, line.event.map(|json| json.get().to_owned()).map_err(|bad| bad.detail)))
+            .collect()
     }
 
     #[test]
@@ -200,7 +189,7 @@ mod tests {
     #[test]
     fn a_bad_line_is_named_and_costs_no_other() {
         let long = format!("{{\"payload\":\"{}\"}}", "x".repeat(3 * LINE_BYTES));
-        let bad: [(&[u8], &str); 9] = [
+        let bad: [(&[u8], &str); 10] = [
             (b"{\"payload\":\"\xe9\"}", "not UTF-8"),
             (b"[\"acme\",\"paid\",1]", "not a JSON object"),
             (b"{\"payload\":", "on a line of its own"),
@@ -209,6 +198,7 @@ mod tests {
             (b"{\"type\":\"paid\"}", "missing field `payload`"),
             (b"{\"payload\":1,\"project\":null}", "`project`: invalid type: null"),
             (b"{\"payload\":1,\"idempotency_key\":7}", "`idempotency_key`: invalid type: integer"),
+            (b"{\"payload\":1,\"deliver_at\":\"soon\"}", "`deliver_at`: "),
             (long.as_bytes(), "at most 1 MiB"),
         ];
         for (line, cause) in bad {

@@ -8,9 +8,10 @@ mod send;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use hookspan_api::NewEvent;
 use jiff::Timestamp;
 
-use crate::api::{Fields, InProject};
+use crate::connection::InProject;
 use crate::exit::{self, Exit};
 use crate::input;
 use crate::manage::delivery;
@@ -64,7 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         project: args.scope.named(),
         event_type: args.event_type,
         tags: args.tags,
-        deliver_at: args.deliver_at.map(|time| time.to_string()),
+        deliver_at: args.deliver_at,
         key_prefix: args.bulk.key_prefix.clone().unwrap_or_else(random_key),
     };
     let connection = &args.scope.connection;
@@ -87,16 +88,16 @@ fn with_key_to_repeat(error: anyhow::Error, key: &str) -> anyhow::Error {
 }
 
 async fn one(args: &Args, event_type: &str, payload: &str) -> anyhow::Result<()> {
-    let fields = Fields::new()
-        .set("type", event_type)
-        .set("payload", input::json("payload", payload)?)
-        .list("tags", &args.tags)
-        .maybe("deliver_at", args.deliver_at);
+    let event = NewEvent {
+        tags: input::if_any(args.tags.clone()),
+        deliver_at: args.deliver_at,
+        ..NewEvent::new(event_type, input::json("payload", payload)?)
+    };
     let key = args.idempotency_key.clone().unwrap_or_else(random_key);
-    let (client, project) = args.scope.open().await?;
-    let event = match client.post_once(&project.join("events"), &fields, &key).await {
-        Err(error) if args.idempotency_key.is_none() => return Err(with_key_to_repeat(error, &key)),
+    let project = args.scope.open().await?;
+    let event = match project.publish(&event, Some(&key)).read_as().await {
+        Err(error) if args.idempotency_key.is_none() => return Err(with_key_to_repeat(error.into(), &key)),
         result => result?,
     };
-    delivery::announce(&client, &project, &event, args.wait, args.scope.connection.json).await
+    delivery::announce(&project, &event, args.wait, args.scope.connection.json).await
 }

@@ -1,18 +1,19 @@
 //! Sends one batch until each of its lines is accepted or refused for good.
 
+use std::cell::{Cell, OnceCell};
+
+use hookspan_api::{Batch, Client, Code, Error, Refusal};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::batches;
 use super::lines::Line;
-use crate::api::{ApiError, Backoff, Client, Problem, Route, is_transient};
 
 /// About half a minute in all, which outlasts a restart.
-const RETRIES: u32 = 8;
+const RETRIES: usize = 8;
 
 pub enum Outcome {
     Accepted(Box<RawValue>),
-    Refused(Problem),
+    Refused(Refusal),
     /// It may have been published, or not.
     Unconfirmed,
 }
@@ -23,6 +24,7 @@ pub struct Sent {
     pub error: Option<anyhow::Error>,
 }
 
+/// `BatchResults`, with each event kept as the server wrote it, for `--json`.
 #[derive(Deserialize)]
 struct Reply {
     results: Vec<Answer>,
@@ -32,65 +34,81 @@ struct Reply {
 struct Answer {
     status: u16,
     event: Option<Box<RawValue>>,
-    error: Option<Problem>,
+    error: Option<Refusal>,
 }
 
 pub async fn send(client: &Client, lines: Vec<Line>) -> Sent {
-    let at_first =
-        |line: &Line| line.event.as_ref().err().cloned().map_or(Outcome::Unconfirmed, Outcome::Refused);
-    let mut outcomes: Vec<_> = lines.iter().map(at_first).collect();
-    let error = settle(client, &lines, &mut outcomes).await.err();
-    Sent { lines: lines.into_iter().zip(outcomes).collect(), error }
+    // Each outcome is set once. A retry sends only the lines that have none yet.
+    let at_first = |line: &Line| match &line.event {
+        Ok(_) => OnceCell::new(),
+        Err(refusal) => Outcome::Refused(refusal.clone()).into(),
+    };
+    let (outcomes, most): (Vec<_>, _) = (lines.iter().map(at_first).collect(), Cell::new(lines.len()));
+    let error = client.retry(RETRIES, || settle(client, &lines, &outcomes, &most)).await.err();
+    let outcomes = outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(Outcome::Unconfirmed));
+    Sent { lines: lines.into_iter().zip(outcomes).collect(), error: error.map(Into::into) }
 }
 
-async fn settle(client: &Client, lines: &[Line], outcomes: &mut [Outcome]) -> anyhow::Result<()> {
-    let mut backoff = Backoff::new(RETRIES);
-    let mut most = lines.len();
+/// Sends the lines that have no outcome, `most` in a request.
+async fn settle(
+    client: &Client,
+    lines: &[Line],
+    outcomes: &[OnceCell<Outcome>],
+    most: &Cell<usize>,
+) -> Result<(), Error> {
     loop {
-        let open =
-            lines.iter().zip(&mut *outcomes).filter(|(_, outcome)| matches!(outcome, Outcome::Unconfirmed));
-        let (events, mut open): (Vec<_>, Vec<_>) = open
+        let open = lines.iter().zip(outcomes).filter(|(_, outcome)| outcome.get().is_none());
+        let (events, open): (Vec<_>, Vec<_>) = open
             .filter_map(|(line, outcome)| Some((line.event.as_deref().ok()?, outcome)))
-            .take(most)
+            .take(most.get())
             .unzip();
         if events.is_empty() {
             return Ok(());
         }
-        let Err(error) = attempt(client, &events, &mut open).await else { continue };
-        match (refusal_of_content(&error), open.as_mut_slice()) {
-            (Some(problem), [only]) => **only = Outcome::Refused(problem),
+        let Err(error) = attempt(client, &Batch { events }, &open).await else { continue };
+        match (refusal_of_content(&error), open.as_slice()) {
+            (Some(refusal), [only]) => drop(only.set(Outcome::Refused(refusal))),
             // One line, or the size that a proxy allows, must not cost the others: halve until it is found.
-            (Some(_), _) => most = events.len() / 2,
-            (None, _) if client.should_retry(&error, &mut backoff).await => {}
+            (Some(_), _) => most.set(open.len() / 2),
             (None, _) => return Err(error),
         }
     }
 }
 
-/// An error unless every one of `events` now has its outcome.
-async fn attempt(client: &Client, events: &[&[u8]], outcomes: &mut [&mut Outcome]) -> anyhow::Result<()> {
-    let reply: Reply = client.post_json(&Route::v1("events").join("batch"), batches::body(events)).await?;
-    anyhow::ensure!(reply.results.len() == events.len(), "the reply to a batch does not answer each event");
+/// An error unless every event of the batch now has its outcome.
+async fn attempt(client: &Client, batch: &Batch<'_>, outcomes: &[&OnceCell<Outcome>]) -> Result<(), Error> {
+    let reply: Reply = client.publish_raw_batch(batch, None).without_retries().read_as().await?;
+    if reply.results.len() != outcomes.len() {
+        return Err(Error::Inconsistent("the reply to a batch does not answer each event"));
+    }
     let mut result = Ok(());
     for (Answer { status, event, error }, outcome) in reply.results.into_iter().zip(outcomes) {
         match (status, event, error) {
-            (202, Some(event), _) => **outcome = Outcome::Accepted(event),
-            (_, _, Some(problem)) if is_transient(status) => {
-                result = Err(ApiError::Refused { status, problem, retry_after: None }.into());
+            (202, Some(event), _) => drop(outcome.set(Outcome::Accepted(event))),
+            (_, _, Some(refusal)) => {
+                let error = Error::Refused { status, refusal: refusal.clone(), retry_after: None };
+                if error.is_transient() {
+                    result = Err(error)
+                } else {
+                    drop(outcome.set(Outcome::Refused(refusal)))
+                }
             }
-            (_, _, Some(problem)) => **outcome = Outcome::Refused(problem),
-            _ => anyhow::bail!("the reply to a batch has a result with neither an event nor an error"),
+            _ => {
+                return Err(Error::Inconsistent(
+                    "the reply to a batch has a result with neither an event nor an error",
+                ));
+            }
         }
     }
     result
 }
 
 /// Why a whole request was refused, if that was for what it held.
-fn refusal_of_content(error: &anyhow::Error) -> Option<Problem> {
-    match error.downcast_ref()? {
-        ApiError::Refused { status: 400 | 413 | 422, problem, .. } => Some(problem.clone()),
-        ApiError::Foreign { status: 413, .. } => {
-            Some(Problem { code: "too_large".into(), detail: "too large for a proxy before the API".into() })
+fn refusal_of_content(error: &Error) -> Option<Refusal> {
+    match error {
+        Error::Refused { status: 400 | 413 | 422, refusal, .. } => Some(refusal.clone()),
+        Error::Foreign { status: 413, .. } => {
+            Some(Refusal::new(Code::TooLarge, "too large for a proxy before the API"))
         }
         _ => None,
     }

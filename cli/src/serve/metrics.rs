@@ -8,8 +8,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use hookspan_core::Engine;
-use hookspan_core::access::Oversee;
-use hookspan_core::metrics::Counter;
+use hookspan_core::process::Counter;
+use hookspan_core::service::Oversee;
 use hookspan_http::Permitted;
 
 const FIRST_ATTEMPT_LAG: &str =
@@ -25,19 +25,24 @@ fn series(name: &str, kind: &str, help: &str, value: impl Display) -> String {
 }
 
 async fn metrics(State(engine): State<Engine>, Permitted(permit): Permitted<Oversee>) -> impl IntoResponse {
-    let total = |(counter, name, help)| {
-        series(&format!("{name}_total"), "counter", help, engine.metrics().total(counter))
+    let total = |counter: &Counter| {
+        series(
+            &format!("{}_total", counter.name()),
+            "counter",
+            counter.help(),
+            engine.process.metrics.total(*counter),
+        )
     };
-    let mut text = Counter::ALL.map(total).concat();
-    let lag = engine.metrics().take_first_attempt_lag().as_secs_f64();
+    let mut text: String = Counter::ALL.iter().map(total).collect();
+    let lag = engine.process.metrics.take_first_attempt_lag().as_secs_f64();
     text += &series("first_attempt_lag_seconds", "gauge", FIRST_ATTEMPT_LAG, lag);
     // The counters matter most when the table cannot be read, so that does not fail the scrape.
-    match engine.status(&permit).await {
+    match engine.deployment.status(&permit).await {
         Ok(status) => {
             text += &series("queued", "gauge", "Messages that are waiting for their turn", status.queued);
             text += &series("sweep_lag_seconds", "gauge", SWEEP_LAG, status.sweep_lag_seconds);
         }
-        Err(error) => engine.report("read the status for /metrics", &error),
+        Err(error) => engine.process.report("read the status for /metrics", &error),
     }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
 }

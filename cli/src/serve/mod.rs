@@ -65,7 +65,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let server = Server::start_on(args.listen, data, settings).await?;
 
     // Whoever waits for the first line can use the service at once, so all set-up comes before it.
-    let first_key = server.engine.first_admin_key().await.context("cannot make the first admin key")?;
+    let first_key =
+        server.engine.keys.create_first_admin().await.context("cannot make the first admin key")?;
     if let Some(dev) = &dev {
         dev.seed(&server.engine).await?;
     }

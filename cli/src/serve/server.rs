@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use hookspan_core::Engine;
-use hookspan_core::endpoint::ENDPOINT_REQUESTS;
-use hookspan_core::ports::{Ports, System};
+use hookspan_core::flow::Caps;
+use hookspan_core::ports::{Capabilities, Ports, System};
 use hookspan_core::settings::Settings;
-use hookspan_core::turns::Caps;
 use hookspan_embedded::{Data, MemoryQueue, SqliteTable};
+use hookspan_model::limits::ENDPOINT_REQUESTS;
 use hookspan_sender::HttpSender;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
@@ -55,6 +55,7 @@ impl Server {
             total: files / 16,
         });
         let ports = Ports {
+            capabilities: Capabilities::EMBEDDED,
             table: data.table.clone(),
             queue: Arc::new(queue.clone()),
             vault: data.vault,
@@ -62,8 +63,8 @@ impl Server {
             clock: Arc::new(System),
             random: Arc::new(System),
         };
-        let engine = Engine::for_one_process(ports, settings).await?;
-        engine.check_key_ring().await.context(KEYS_DO_NOT_FIT)?;
+        let engine = Engine::start(ports, settings).await?;
+        engine.deployment.check_key_ring().await.context(KEYS_DO_NOT_FIT)?;
         let listener = bind(listen).with_context(|| format!("cannot listen on {listen}"))?;
         let address = listener.local_addr()?;
         let router = hookspan_http::router(engine.clone()).merge(metrics::router(engine.clone()));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use hookspan_core::metrics::Counter;
 use hookspan_core::ports::{Contact, Dispatched, Inbox, Received, Verdict};
-use hookspan_core::time::SECOND;
+use hookspan_core::process::Counter;
 use hookspan_core::{Engine, Share};
 use hookspan_embedded::{MemoryQueue, Receipt, SqliteTable};
+use hookspan_model::time::SECOND;
 use tokio::time::sleep;
 
 use super::server::Tasks;
@@ -40,31 +40,31 @@ async fn dispatch(engine: Engine, queue: MemoryQueue, tasks: Tasks) {
 async fn handle(engine: Engine, queue: MemoryQueue, receipt: Receipt, received: Received) {
     // A turn that was never settled would narrow its endpoint's window for good.
     let dispatched =
-        AssertUnwindSafe(engine.dispatch(received, None)).catch_unwind().await.unwrap_or_else(|_| {
+        AssertUnwindSafe(engine.worker.handle(received, None)).catch_unwind().await.unwrap_or_else(|_| {
             Dispatched { verdict: Verdict::Fault("handling it panicked".into()), contact: Contact::None }
         });
     if matches!(dispatched.verdict, Verdict::Fault(_)) {
-        engine.metrics().add(Counter::Faults, 1);
+        engine.process.metrics.add(Counter::Faults, 1);
     }
     if let Err(error) = queue.settle(receipt, dispatched).await {
-        engine.report("settle a message", &error.into());
+        engine.process.report("settle a message", &error.into());
     }
 }
 
 /// If this fails, the sweep still finds what is owed, only later.
 async fn recover(engine: Engine) {
-    if let Err(error) = engine.recover().await {
-        engine.report("queue what the last run owed", &error);
+    if let Err(error) = engine.sweep.recover().await {
+        engine.process.report("queue what the last run owed", &error);
     }
 }
 
 async fn sweep(engine: Engine, tasks: Tasks) {
     while !tasks.stopping.is_cancelled() {
-        let (began, next) = (engine.now(), sleep(SWEEP_EVERY));
-        match AssertUnwindSafe(engine.sweep(Share::default(), began + SWEEP_FOR)).catch_unwind().await {
+        let (began, next) = (engine.process.now(), sleep(SWEEP_EVERY));
+        match AssertUnwindSafe(engine.sweep.run(Share::default(), began + SWEEP_FOR)).catch_unwind().await {
             // The wait below is over already if the sweep ran out of time.
             Ok(Ok(_)) => {}
-            Ok(Err(error)) => engine.report("sweep", &error),
+            Ok(Err(error)) => engine.process.report("sweep", &error),
             Err(_) => tracing::error!("the sweep panicked"),
         }
         tasks.stopping.run_until_cancelled(next).await;
@@ -75,9 +75,9 @@ async fn sweep(engine: Engine, tasks: Tasks) {
 async fn purge(engine: Engine, table: Arc<SqliteTable>) {
     loop {
         sleep(PURGE_EVERY).await;
-        let purge = async { Ok(table.purge(engine.swept_until().await?).await?) };
+        let purge = async { Ok(table.purge(engine.sweep.swept_until().await?).await?) };
         if let Err(error) = purge.await {
-            engine.report("delete what has expired", &error);
+            engine.process.report("delete what has expired", &error);
         }
     }
 }

@@ -6,9 +6,9 @@ use hookspan_signature::{Scheme, Verifier, VerifyError};
 use reqwest::header::HeaderMap;
 
 use super::respell::{self, Guess};
-use crate::api::Fields;
 use crate::exit::{Exit, Failure};
 use crate::input;
+use crate::json::Fields;
 use crate::output::span_of_time;
 
 pub const STALE: &str = "timestamp";

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use crate::api::{Fields, Record};
 use crate::input;
+use crate::json::{Fields, Record};
 
 /// One way in which a body may have changed, and what it was before if so.
 pub struct Guess {
@@ -128,8 +128,8 @@ impl Escapes {
         };
         match self {
             Self::Kept => literal.to_owned(),
-            Self::Fewest => hookspan_core::json::to_string(&value),
-            Self::AllButAscii => hookspan_core::json::to_string(&value).encode_utf16().map(ascii).collect(),
+            Self::Fewest => hookspan_model::json::to_string(&value),
+            Self::AllButAscii => hookspan_model::json::to_string(&value).encode_utf16().map(ascii).collect(),
         }
     }
 }

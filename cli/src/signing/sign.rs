@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use hookspan_signature::{ID_HEADER, Signer, TIMESTAMP_HEADER, sign};
 
 use super::Secrets;
-use crate::api::Fields;
 use crate::exit::Exit;
 use crate::input;
+use crate::json::Fields;
 use crate::output::{self, dim, note, say};
 
 const EXAMPLES: &str = "\

@@ -7,9 +7,9 @@ use hookspan_signature::{ID_HEADER, TIMESTAMP_HEADER};
 use reqwest::header::HeaderMap;
 
 use super::{Secrets, explain, headers};
-use crate::api::Fields;
 use crate::exit::{Exit, Failure};
 use crate::input;
+use crate::json::Fields;
 use crate::output::{self, good, say};
 
 const EXAMPLES: &str = "\

@@ -4,6 +4,6 @@ use hookspan_aws::lambda::Function;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), lambda_http::Error> {
-    let function = Function::start();
+    let function = Function::start().await;
     function.serve(hookspan_http::publish_router(function.engine.clone())).await
 }

@@ -1,196 +1,217 @@
-//! The engine: the ports, and what a process remembers between calls.
+//! The wiring: makes each part once, and hands it the parts that it uses. Nothing is decided here.
 
-use std::future::Future;
-use std::hash::Hash;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
-use quick_cache::sync::Cache;
-use quick_cache::{OptionsBuilder, UnitWeighter};
+use hookspan_model::Result;
+use hookspan_model::health::HealthPolicy;
+use hookspan_model::time::Time;
 
-use crate::clock::{SteadyClock, Timebase};
-use crate::delivery::{Parking, PayloadBudget};
-use crate::endpoint::Observed;
-use crate::error::{Error, Result};
-use crate::event::EventIds;
-use crate::id::Incarnation;
-use crate::metrics::{Counter, Metrics};
-use crate::ports::{Clock, Durability, Expect, Ports};
-use crate::project::Snapshot;
-use crate::settings::{Hosting, SecretStorage, Settings};
-use crate::store::{Leased, Store, Stored, keys};
-use crate::time::Time;
+use crate::dispatch::{Budget, SecretSource, Worker};
+use crate::flow::{Drainer, HealthTracker, Pacer};
+use crate::jobs::credentials_migration::CredentialsMigrator;
+use crate::jobs::erasure::Eraser;
+use crate::jobs::notices::{DeadLetterNotifier, HealthNotifier};
+use crate::jobs::repair_scan::RepairScan;
+use crate::jobs::replay::Replayer;
+use crate::jobs::secret_move::SecretMover;
+use crate::jobs::trim::Trimmer;
+use crate::jobs::vault_cleanup::VaultCleaner;
+use crate::ports::Ports;
+use crate::process::Process;
+use crate::process::clock::{SteadyClock, Timebase};
+use crate::publish::Publisher;
+use crate::repos::api_keys::ApiKeys;
+use crate::repos::credentials::CredentialStore;
+use crate::repos::dead_letters::DeadLetters;
+use crate::repos::deliveries::Deliveries;
+use crate::repos::drains::Drains;
+use crate::repos::event_ids::EventIds;
+use crate::repos::event_types::EventTypes;
+use crate::repos::events::Events;
+use crate::repos::flow_states::FlowStates;
+use crate::repos::key_ring::KeyRing;
+use crate::repos::log::Log;
+use crate::repos::projects::Projects;
+use crate::repos::repair_cursors::RepairCursors;
+use crate::repos::signing_secrets::SigningSecretStore;
+use crate::repos::stalls::Stalls;
+use crate::service::*;
+use crate::settings::Settings;
+use crate::store::{FromItem, Store, cache, item_keys};
+use crate::sweep::Sweep;
+use crate::tasks::{Runner, Waker};
 use crate::timing::Timing;
-use crate::{event_type, key, secret};
 
-/// How many projects, and how many endpoints, a process keeps in memory.
-pub(crate) const REMEMBERED: usize = 16_384;
-
-/// A cache of that size. Left to choose its shards, it would read the machine's cgroups at each cold start.
-pub(crate) fn memory<K: Eq + Hash, V: Clone>() -> Cache<K, V> {
-    let mut options = OptionsBuilder::new();
-    options.estimated_items_capacity(REMEMBERED).weight_capacity(REMEMBERED as u64).shards(16);
-    let options = options.build().expect("both capacities are set");
-    Cache::with_options(options, UnitWeighter, Default::default(), Default::default())
-}
-
-/// Every use case is a method of this. Clones share their state.
+/// Clones share their parts.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(Arc<Parts>);
 
-pub struct Shared {
-    pub(crate) ports: Ports,
-    pub(crate) settings: Settings,
-    pub(crate) hosting: Hosting,
-    pub(crate) timing: Timing,
-    pub(crate) started: Time,
-    pub(crate) clock: Timebase,
-    pub(crate) metrics: Metrics,
-    /// For the engine's own records, which it can make again after a power cut.
-    pub(crate) store: Store,
-    /// For what a caller is told is done.
-    pub(crate) synced: Store,
-    pub(crate) event_ids: EventIds,
-    pub(crate) projects: Leased<Arc<Snapshot>>,
-    pub(crate) event_types: Leased<Arc<event_type::EventType>>,
-    pub(crate) keys: key::Known,
-    pub(crate) secrets: secret::Known,
-    /// Until when each shard of a project's log is known to be watched.
-    pub(crate) watched: Cache<(Incarnation, u8), Time>,
-    pub(crate) observed: Cache<Incarnation, Arc<Observed>>,
-    pub(crate) parking: Parking,
-    pub(crate) payload_budget: PayloadBudget,
+/// The parts that the program around the engine calls.
+pub struct Parts {
+    pub settings: Settings,
+    pub process: Process,
+    pub worker: Worker,
+    pub sweep: Arc<Sweep>,
+
+    pub activity: ActivityService,
+    pub auth: AuthService,
+    pub catalogue: CatalogueService,
+    pub deliveries: DeliveryService,
+    pub deployment: DeploymentService,
+    pub endpoints: EndpointService,
+    pub events: EventService,
+    pub keys: KeyService,
+    pub projects: ProjectService,
+    pub publishing: PublishingService,
+    pub replays: ReplayService,
+    pub secrets: SecretService,
+    pub sessions: SessionService,
 }
 
 impl Deref for Engine {
-    type Target = Shared;
+    type Target = Parts;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &Parts {
         &self.0
     }
 }
 
+/// Builds a part. A field that is named alone gets a clone of the variable with its name.
+macro_rules! wire {
+    ($part:ident { $($shared:ident),* $(; $($field:ident: $value:expr),*)? }) => {
+        $part { $($shared: $shared.clone(),)* $($($field: $value),*)? }
+    };
+}
+
 impl Engine {
-    /// For one of many functions. It makes no call.
-    pub fn for_function(ports: Ports, settings: Settings, storage: SecretStorage) -> Self {
-        let clock = Timebase::Wall(ports.clock.clone());
-        Self::new(ports, clock, settings, Hosting::Functions(storage))
+    /// A sole writer reads where its last run's time ended. Any other process makes no call.
+    pub async fn start(ports: Ports, settings: Settings) -> Result<Self> {
+        let clock = if ports.capabilities.sole_writer {
+            let mark =
+                ports.table.get(&item_keys::clock()).await?.as_ref().map(FromItem::from_item).transpose()?;
+            Timebase::Steady(Arc::new(SteadyClock::start(ports.clock.clone(), mark).await))
+        } else {
+            Timebase::Wall(ports.clock.clone())
+        };
+        Ok(Self(Arc::new(wire(ports, clock, settings))))
     }
+}
 
-    /// For the one process that owns the table. Its time goes on from where the last run's ended.
-    pub async fn for_one_process(ports: Ports, settings: Settings) -> Result<Self> {
-        let clock = SteadyClock::new(ports.clock.clone());
-        if let Some(item) = ports.table.get(&keys::clock()).await? {
-            clock.resume(Stored::read(&item)?.value).await;
-        }
-        Ok(Self::new(ports, Timebase::Steady(Arc::new(clock)), settings, Hosting::OneProcess))
-    }
+fn wire(ports: Ports, clock: Timebase, settings: Settings) -> Parts {
+    let Ports { capabilities, table, queue, vault, sender, random, .. } = ports;
+    let Settings { secret_storage, delivery_timeout, default_scheme, max_endpoints, ref public_url, .. } =
+        settings;
+    let timing = Timing::new(&settings, capabilities);
+    let (policy, retention) =
+        (timing.retry_policy(&settings, capabilities), timing.retention(settings.retention, capabilities));
+    let process = Process { clock, random, metrics: Arc::default() };
+    let lost_before = if capabilities.lasting_queues { Time::default() } else { process.now() };
+    let store = Store::new(table, capabilities, process.clone());
+    let waker = wire!(Waker { store, queue, process });
 
-    fn new(ports: Ports, clock: Timebase, settings: Settings, hosting: Hosting) -> Self {
-        let ports = Ports { clock: Arc::new(clock.clone()), ..ports };
-        let timing = Timing::new(&settings, hosting);
-        let store = Store::new(&ports, clock.clone());
-        Self(Arc::new(Shared {
-            started: clock.now(),
-            clock,
-            metrics: Metrics::default(),
-            synced: store.with(Durability::Synced),
-            store,
-            event_ids: EventIds::default(),
-            projects: Leased::varying(&ports, move |project: &Arc<Snapshot>| project.lease(&timing)),
-            event_types: Leased::new(&ports, timing.long_lease),
-            keys: key::Known::new(&ports, &settings),
-            secrets: secret::Known::default(),
-            watched: memory(),
-            observed: memory(),
-            parking: Parking::default(),
-            payload_budget: PayloadBudget::default(),
-            ports,
-            settings,
-            hosting,
-            timing,
-        }))
-    }
+    // The repositories.
+    let projects = Arc::new(Projects::new(store.clone(), waker.clone(), process.clone(), timing));
+    let event_types = Arc::new(EventTypes::new(store.clone(), timing.long_lease));
+    let keys = Arc::new(ApiKeys::new(
+        store.clone(),
+        vault.clone(),
+        process.clone(),
+        projects.clone(),
+        settings.api_key.as_ref(),
+    ));
+    let ring = Arc::new(KeyRing::new(store.clone(), vault.clone(), process.clone()));
+    let signing = Arc::new(
+        wire!(SigningSecretStore { store, vault, process, ring; storage: secret_storage, cache: cache() }),
+    );
+    let credentials = Arc::new(wire!(CredentialStore { store, process, ring, projects; cache: cache() }));
+    let ids =
+        Arc::new(EventIds::new(process.clone(), (!capabilities.sole_writer).then_some(timing.settled_after)));
+    let (log, events) = (wire!(Log { store }), wire!(Events { store, process }));
+    let cursors = Arc::new(RepairCursors::new(store.clone(), ids.clone(), timing));
+    let drains = Drains::new(store.clone(), waker.clone(), process.clone());
+    let dead_letters = wire!(DeadLetters { store, queue, process });
+    let deliveries = wire!(Deliveries { store, queue, process, projects, events, policy, retention; drains: drains, dead_letters: dead_letters });
+    let (deliveries, flow_states) = (Arc::new(deliveries), wire!(FlowStates { store, process }));
+    let stalls = Arc::new(wire!(Stalls { store, process; logged_at: cache() }));
 
-    pub fn metrics(&self) -> &Metrics {
-        &self.metrics
-    }
+    // Flow, and the way in.
+    let policy =
+        HealthPolicy { schedule: settings.retry_schedule.clone(), disable_after: settings.disable_after };
+    let health = Arc::new(
+        wire!(HealthTracker { process, projects, flow_states, policy, delivery_timeout; local: cache() }),
+    );
+    let pacer = Arc::new(wire!(Pacer { store, process, flow_states, health; local: cache() }));
+    let publisher = Arc::new(wire!(Publisher {
+        store, queue, process, projects, event_types, ids, events, log, cursors, deliveries, retention;
+        write_deadline: timing.write_deadline
+    }));
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
+    // The background work.
+    let mover = wire!(SecretMover { store, process, projects, ring, signing, credentials; between_passes: timing.repair_after });
+    let runner = Runner::new(store.clone(), waker.clone(), process.clone())
+        .register(wire!(RepairScan { store, process, projects, ids, log, deliveries, timing, lost_before }))
+        .register(wire!(Drainer { process, projects, deliveries, flow_states, health, pacer, waker }))
+        .register(wire!(Replayer { process, projects, log, events, deliveries, pacer }))
+        .register(HealthNotifier(publisher.clone()))
+        .register(DeadLetterNotifier(publisher.clone()))
+        .register(wire!(Eraser { store, process }))
+        .register(wire!(VaultCleaner { vault, projects }))
+        .register(mover.clone())
+        .register(wire!(CredentialsMigrator { store, process, projects, events, deliveries, credentials }))
+        .register(wire!(Trimmer { store, process, projects, log, events, cursors, retention; least_pause: timing.repair_after }));
+    let runner = Arc::new(runner);
+    let sweep = Arc::new(
+        wire!(Sweep { store, queue, process, projects, deliveries, runner, lost_before; checked_step: None.into() }),
+    );
 
-    pub fn now(&self) -> Time {
-        self.clock.now()
-    }
+    // The way out.
+    let secrets = wire!(SecretSource {
+        process, signing, credentials, stalls;
+        consistent_vault: capabilities.consistent_vault, missed_at: cache()
+    });
+    let worker = wire!(Worker {
+        process, queue, sender, projects, events, deliveries, health, pacer, runner;
+        secrets: secrets, budget: Budget::default(), timeout: delivery_timeout
+    });
 
-    /// The present as callers see it.
-    pub fn wall_time(&self) -> Time {
-        self.clock.to_wall(self.now())
-    }
-
-    /// Logs and counts a failure that is Hookspan's own.
-    pub fn report(&self, doing: &str, error: &Error) {
-        if error.is_ours() {
-            self.metrics.add(Counter::Errors, 1);
-            tracing::error!(%error, "could not {doing}");
-        }
-    }
-
-    /// For a step whose failure the sweep, or the next such step, makes good.
-    pub(crate) fn tolerate<T>(&self, doing: &str, result: Result<T, impl Into<Error>>) -> Option<T> {
-        result.map_err(|error| self.report(doing, &error.into())).ok()
-    }
-
-    pub(crate) fn random(&self) -> u64 {
-        self.store.random()
-    }
-
-    pub(crate) fn random_bytes<const N: usize>(&self) -> [u8; N] {
-        let mut bytes = [0; N];
-        self.ports.random.fill(&mut bytes);
-        bytes
-    }
-
-    /// From 0 up to 1.
-    pub(crate) fn chance(&self) -> f64 {
-        (self.random() >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    /// Returns once no other process can be using what it read before a change.
-    pub(crate) async fn outlast(&self, lease: Duration) {
-        if !self.timing.one_process {
-            tokio::time::sleep(lease + Duration::from_millis(10)).await;
-        }
-    }
-
-    /// Makes every earlier write survive a power cut. On DynamoDB they already do.
-    pub(crate) async fn sync(&self) -> Result<()> {
-        if self.timing.one_process {
-            self.synced
-                .put_item(self.store.item(keys::sync_mark(), "{}".into(), None, None), Expect::Anything)
-                .await?;
-        }
-        Ok(())
-    }
-
-    /// Runs the calls a few at a time, and gives their results in order.
-    pub(crate) fn each<F: Future, I: IntoIterator<Item = F>>(
-        &self,
-        calls: I,
-    ) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
-        let calls: Vec<F> = calls.into_iter().collect();
-        futures::stream::iter(calls).buffered(self.timing.concurrency).collect()
-    }
-
-    /// Like `each`. All the calls are made even if one fails.
-    pub(crate) fn try_each<T, F: Future<Output = Result<T>>, I: IntoIterator<Item = F>>(
-        &self,
-        calls: I,
-    ) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I> {
-        let results = self.each(calls);
-        async { results.await.into_iter().collect() }
+    let auth = wire!(AuthService { keys, projects });
+    Parts {
+        activity: wire!(ActivityService { store, process, log, cursors }),
+        catalogue: wire!(CatalogueService { event_types }),
+        deliveries: wire!(DeliveryService { process, projects, log, cursors, deliveries, retention }),
+        deployment: wire!(DeploymentService {
+            process,
+            queue,
+            ring,
+            stalls,
+            mover,
+            sweep,
+            capabilities,
+            secret_storage
+        }),
+        endpoints: wire!(EndpointService {
+            process,
+            sender,
+            projects,
+            event_types,
+            signing,
+            credentials,
+            health,
+            default_scheme,
+            max_endpoints
+        }),
+        events: wire!(EventService { store, process, projects, ids, log, events, deliveries, retention }),
+        keys: wire!(KeyService { process, keys, projects, public_url }),
+        projects: wire!(ProjectService { process, projects, timing }),
+        publishing: wire!(PublishingService { store, process, auth, event_types, publisher }),
+        replays: wire!(ReplayService { store, waker, process, projects, ids, health }),
+        secrets: wire!(SecretService { process, projects, signing }),
+        sessions: wire!(SessionService { store, process, auth }),
+        auth,
+        settings,
+        process,
+        worker,
+        sweep,
     }
 }

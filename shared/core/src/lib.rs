@@ -1,45 +1,38 @@
-//! Hookspan's domain and use cases, over its ports.
+//! Hookspan's engine. Each part uses only those above it, which `tests/run lint` checks.
 //!
-//! To follow an event: `event::publish`, `delivery::dispatch`, `delivery::attempt`, `delivery::outcome`,
-//! `delivery::dead_letter`. What goes wrong on that way is made good by `sweep`.
+//! | Part | Holds |
+//! |---|---|
+//! | `settings`, `ports`, `timing` | What the engine is given, and the time limits that follow from it |
+//! | `process` | The clock, chance and metrics that every part has |
+//! | `store` | Typed records over the table |
+//! | `tasks` | The trait, registry and runner for background work |
+//! | `repos` | A repository for each kind of record, with its cache |
+//! | `flow` | When an endpoint may be sent to: health, pace, backlog and turns |
+//! | `publish`, `dispatch` | An event's way in, and a delivery's way out |
+//! | `jobs`, `sweep` | The background work, and what finds it when it is due |
+//! | `service` | The use cases, each behind its permission |
+//! | `engine` | The wiring |
 
-pub mod access;
-pub mod clock;
-pub mod delivery;
-pub mod endpoint;
+mod dispatch;
 mod engine;
-mod error;
-pub mod event;
-pub mod event_type;
-pub mod id;
-pub mod job;
-pub mod json;
-pub mod key;
-pub mod limits;
-pub mod message;
-pub mod metrics;
-mod notice;
-pub mod page;
+pub mod flow;
+mod jobs;
 pub mod ports;
-pub mod project;
-pub mod secret;
+pub mod process;
+mod publish;
+mod repos;
+pub mod service;
 pub mod settings;
-pub mod status;
 mod store;
 mod sweep;
-mod text;
-pub mod time;
+mod tasks;
 pub mod timing;
-pub mod turns;
 
-pub use access::Caller;
-pub use engine::Engine;
-pub use error::{Code, Error, Problem, Result};
-pub use event::IntakeMessage;
-pub use hookspan_signature::Scheme;
-pub use sweep::{Share, Swept};
+pub use dispatch::Worker;
+pub use engine::{Engine, Parts};
+pub use sweep::{Share, Sweep, Swept};
 
-/// The same cases on every run.
+/// Makes a property test try the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

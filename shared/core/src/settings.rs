@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::limits;
-use crate::time::{DAY, MINUTE, SECOND};
+use hookspan_model::time::{DAY, MINUTE, SECOND};
+use hookspan_model::words::SecretStorage;
+use hookspan_model::{Scheme, limits};
 
 pub struct Setting {
     pub name: &'static str,
@@ -44,7 +44,7 @@ settings! {
 pub struct Settings {
     pub api_key: Option<SecretString>,
     pub retry_schedule: Vec<Duration>,
-    pub default_scheme: crate::Scheme,
+    pub default_scheme: Scheme,
     pub delivery_timeout: Duration,
     pub allow_networks: Vec<IpNet>,
     pub max_endpoints: u32,
@@ -53,6 +53,8 @@ pub struct Settings {
     pub repair_after: Duration,
     pub extra_roots: Option<String>,
     pub public_url: Option<Url>,
+    /// Only the functions have a choice, so they set it themselves.
+    pub secret_storage: SecretStorage,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +85,7 @@ impl Settings {
             repair_after: source.parse(&REPAIR_AFTER, |text| duration(text, 6 * MINUTE))?,
             extra_roots: source.optional(&EXTRA_ROOTS, |text| Ok(text.to_owned()))?,
             public_url: source.optional(&PUBLIC_URL, public_url)?,
+            secret_storage: SecretStorage::Sealed,
         })
     }
 }
@@ -157,23 +160,4 @@ fn public_url(text: &str) -> Result<Url, String> {
     let url =
         Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
     url.ok_or_else(|| format!("{text:?} must be an address with no path, such as https://hooks.example.com"))
-}
-
-/// Where endpoints' signing secrets are written. Both forms are always read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum SecretStorage {
-    /// One secret in the vault for each endpoint.
-    SecretsManager,
-    /// In the table, encrypted under a key ring that is in the vault.
-    Sealed,
-}
-
-/// How the engine is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hosting {
-    /// Many processes share the table and the queues.
-    Functions(SecretStorage),
-    /// One process owns the table, and its queues end with it. Secrets are sealed.
-    OneProcess,
 }

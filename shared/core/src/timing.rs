@@ -1,9 +1,13 @@
-//! The bounds that the protocols between processes rest on.
+//! The time limits that the protocols between processes rest on.
 
 use std::time::Duration;
 
-use crate::settings::{Hosting, Settings};
-use crate::time::{DAY, HOUR, SECOND};
+use hookspan_model::delivery::RetryPolicy;
+use hookspan_model::retention::Retention;
+use hookspan_model::time::{DAY, HOUR, SECOND};
+
+use crate::ports::Capabilities;
+use crate::settings::Settings;
 
 /// The longest that one call to the table takes, its retries included.
 pub const TABLE_CALL: Duration = Duration::from_secs(3);
@@ -16,7 +20,6 @@ const LONGEST_STOP: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Timing {
-    pub one_process: bool,
     /// How long a project is used without reading it again.
     pub lease: Duration,
     /// The same for an event type or a very busy project. Hundreds of functions read that one item, and the
@@ -26,64 +29,50 @@ pub(crate) struct Timing {
     pub write_deadline: Duration,
     /// After this, an event that is not in the table never will be.
     pub settled_after: Duration,
-    /// A first attempt that starts within this of its event needs no claim: it is over before any repair.
-    pub unclaimed_for: Duration,
+    /// How long a message may be overdue before the sweep sends another.
+    pub repair_after: Duration,
+    /// How often the repair scan reads an active project's log.
+    pub scan_every: Duration,
+    /// The longest that an attempt takes, with the writes on both sides of it.
     pub claim: Duration,
-    /// How often an active project's log is audited.
-    pub audit_every: Duration,
-    /// How early the sweep queues what waits in the table, so that it is on time.
-    pub sweep_lead: Duration,
-    /// An event is stored for this long past the time at which the sweep must look at a delivery of it.
-    pub keep_margin: Duration,
-    /// A new event is stored for at least this long. Deliveries that end within the excess over
-    /// `keep_margin` never have to extend it.
-    pub first_keep: Duration,
-    /// How much more than `keep_margin` an extension gives, so that extensions are rare.
-    pub renewal: Duration,
-    /// However short the retention, nothing is deleted sooner: a message for it may still be on its way.
-    pub least_keep: Duration,
-    /// How many calls to the table one use case has open.
-    pub concurrency: usize,
 }
 
 impl Timing {
-    pub fn new(settings: &Settings, hosting: Hosting) -> Self {
-        let claim = settings.delivery_timeout + TABLE_CALL * 2 + CLOCK_SKEW;
-        let functions = Self {
-            one_process: false,
+    pub fn new(settings: &Settings, capabilities: Capabilities) -> Self {
+        let shared = Self {
             lease: Duration::from_millis(200),
             long_lease: Duration::from_millis(900),
             write_deadline: 3 * SECOND,
             settled_after: 3 * SECOND + TABLE_CALL + CLOCK_SKEW * 2,
-            unclaimed_for: settings.repair_after.saturating_sub(claim),
-            claim,
-            audit_every: settings.repair_after,
-            sweep_lead: 90 * SECOND,
-            keep_margin: LONGEST_STOP + 12 * HOUR,
-            first_keep: LONGEST_STOP + DAY,
-            renewal: 4 * DAY,
-            least_keep: 2 * DAY,
-            concurrency: 25,
+            repair_after: settings.repair_after,
+            scan_every: settings.repair_after,
+            claim: settings.delivery_timeout + TABLE_CALL * 2 + CLOCK_SKEW,
         };
-        let margin = (settings.repair_after * 3).max(claim);
-        match hosting {
-            Hosting::Functions(_) => functions,
-            // One process knows its own changes and writes, and purges only behind its own sweep.
-            Hosting::OneProcess => Self {
-                one_process: true,
-                lease: 60 * SECOND,
-                long_lease: 60 * SECOND,
-                write_deadline: DAY,
-                settled_after: Duration::ZERO,
-                audit_every: settings.repair_after.min(10 * SECOND),
-                sweep_lead: 3 * SECOND,
-                keep_margin: margin,
-                first_keep: margin,
-                renewal: margin,
-                least_keep: margin,
-                concurrency: 100,
-                ..functions
-            },
+        if !capabilities.sole_writer {
+            return shared;
         }
+        Self {
+            lease: 60 * SECOND,
+            long_lease: 60 * SECOND,
+            write_deadline: DAY,
+            settled_after: Duration::ZERO,
+            scan_every: settings.repair_after.min(10 * SECOND),
+            ..shared
+        }
+    }
+
+    pub fn retry_policy(&self, settings: &Settings, capabilities: Capabilities) -> RetryPolicy {
+        let (schedule, sweep_lead) = (settings.retry_schedule.clone(), capabilities.sweep_gap);
+        RetryPolicy { schedule, repair_after: self.repair_after, sweep_lead, claim: self.claim }
+    }
+
+    pub fn retention(&self, period: Duration, capabilities: Capabilities) -> Retention {
+        if capabilities.purges_on_request {
+            // Purging waits for the sweep, so the margin need only cover what is not due yet.
+            let margin = (self.repair_after * 3).max(self.claim);
+            return Retention { period, margin, first_keep: margin, renewal: margin, least_keep: margin };
+        }
+        let (margin, first_keep) = (LONGEST_STOP + 12 * HOUR, LONGEST_STOP + DAY);
+        Retention { period, margin, first_keep, renewal: 4 * DAY, least_keep: 2 * DAY }
     }
 }

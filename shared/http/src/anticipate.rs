@@ -4,7 +4,8 @@
 use axum::body::Body;
 use axum::extract::{RawPathParams, Request, State};
 use axum::middleware::Next;
-use hookspan_core::{Engine, json, limits};
+use hookspan_core::Engine;
+use hookspan_model::{json, limits};
 use serde::Deserialize;
 
 use crate::body;
@@ -29,8 +30,11 @@ pub async fn anticipate(
     let bytes = body::read(body, limits::BATCH_BYTES).await?.bytes;
     if let Ok(typed) = json::parse::<Typed>(&bytes) {
         // The route does each of these again, from the caches, and answers for what fails.
-        let _ =
-            futures::future::join(engine.authenticate(key), engine.anticipate(project, &typed.r#type)).await;
+        let _ = futures::future::join(
+            engine.auth.authenticate(key),
+            engine.publishing.anticipate(project, &typed.r#type),
+        )
+        .await;
     }
     Ok(next.run(Request::from_parts(parts, Body::from(bytes))).await)
 }

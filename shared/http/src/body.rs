@@ -6,7 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, Request};
 use bytes::Bytes;
 use futures::StreamExt;
-use hookspan_core::{Code, Error, Result, json};
+use hookspan_model::{Error, ErrorKind, Result, json};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -28,8 +28,12 @@ pub struct Received {
 }
 
 pub async fn read(body: Body, limit: usize) -> Result<Received> {
-    let too_large =
-        || Error::new(Code::TooLarge, format!("the request's body is too large; send at most {limit} bytes"));
+    let too_large = || {
+        Error::new(
+            ErrorKind::TooLarge,
+            format!("the request's body is too large; send at most {limit} bytes"),
+        )
+    };
     let announced = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     // A body that is only somewhat too large is read and dropped: a client that is cut off while it still
     // sends sees a reset, and not the reason.
@@ -41,10 +45,11 @@ pub async fn read(body: Body, limit: usize) -> Result<Received> {
     let (mut bytes, mut size, mut room) = (Vec::new(), 0, None);
     loop {
         let deadline = began + PATIENCE + Duration::from_secs((size / SMALL) as u64);
-        let late = |_| Error::new(Code::RequestTimeout, "the request's body came too slowly; send it again");
+        let late = |_| Error::new(ErrorKind::TooSlow, "the request's body came too slowly; send it again");
         let Some(chunk) = timeout_at(deadline, frames.next()).await.map_err(late)? else { break };
-        let chunk = chunk
-            .map_err(|_| Error::new(Code::MalformedJson, "the request's body broke off; send it again"))?;
+        let chunk = chunk.map_err(|_| {
+            Error::new(ErrorKind::MalformedJson, "the request's body broke off; send it again")
+        })?;
         size += chunk.len();
         if size > hopeless {
             break;
@@ -55,7 +60,8 @@ pub async fn read(body: Body, limit: usize) -> Result<Received> {
         }
         if expected > SMALL && room.is_none() {
             let wait = timeout(PATIENCE, LARGE_BODIES.acquire_many(announced.unwrap_or(limit) as u32)).await;
-            room = wait.map_err(|_| Error::new(Code::Unavailable, "too many large requests at once"))?.ok();
+            room =
+                wait.map_err(|_| Error::new(ErrorKind::Unavailable, "too many large requests at once"))?.ok();
             began = Instant::now();
             bytes.reserve_exact(expected - bytes.len());
         }

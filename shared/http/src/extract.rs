@@ -4,8 +4,9 @@ use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use hookspan_core::access::{Access, Permit, Right};
-use hookspan_core::{Code, Engine, Error, Result, json};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Permit, Right};
+use hookspan_model::{Error, ErrorKind, Result, json};
 use serde::de::DeserializeOwned;
 
 use crate::reply::Refusal;
@@ -29,7 +30,7 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str> {
         .and_then(|header| header.trim().split_once(' '))
         .filter(|(kind, _)| kind.eq_ignore_ascii_case("bearer"));
     key.map(|(_, key)| key)
-        .ok_or_else(|| Error::new(Code::Unauthorized, "send your key as Authorization: Bearer KEY"))
+        .ok_or_else(|| Error::new(ErrorKind::Unauthorized, "send your key as Authorization: Bearer KEY"))
 }
 
 pub fn path_param<'a>(path: &'a RawPathParams, name: &str) -> Option<&'a str> {
@@ -37,7 +38,7 @@ pub fn path_param<'a>(path: &'a RawPathParams, name: &str) -> Option<&'a str> {
 }
 
 async fn path(parts: &mut Parts) -> Result<RawPathParams> {
-    let not_text = |_| Error::new(Code::NotFound, "the path is not UTF-8; check its ids");
+    let not_text = |_| Error::new(ErrorKind::NotFound, "the path is not UTF-8; check its ids");
     RawPathParams::from_request_parts(parts, &()).await.map_err(not_text)
 }
 
@@ -45,7 +46,7 @@ impl<R: Right> FromRequestParts<Engine> for Permitted<R> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Refusal> {
-        Ok(Self(engine.authenticate(bearer(&parts.headers)?).await?.permit()?))
+        Ok(Self(engine.auth.authenticate(bearer(&parts.headers)?).await?.permit()?))
     }
 }
 
@@ -53,9 +54,9 @@ impl<R: Right> FromRequestParts<Engine> for InProject<R> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Refusal> {
-        let caller = engine.authenticate(bearer(&parts.headers)?).await?;
+        let caller = engine.auth.authenticate(bearer(&parts.headers)?).await?;
         let path = path(parts).await?;
-        Ok(Self(engine.enter(caller, path_param(&path, "project").unwrap_or_default()).await?))
+        Ok(Self(engine.auth.enter(caller, path_param(&path, "project").unwrap_or_default()).await?))
     }
 }
 

@@ -9,7 +9,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use hookspan_core::{Engine, Error};
+use hookspan_core::Engine;
+use hookspan_model::Error;
 
 use crate::reply::Refusal;
 
@@ -27,7 +28,7 @@ pub async fn guard(State(engine): State<Engine>, request: Request, next: Next) -
     if let Some(error) = response.extensions().get::<Error>().filter(|error| error.is_ours()) {
         // The path holds the ids. The query is left out, since a portal link's holds its token.
         let _request = tracing::error_span!("request", %method, path = uri.path()).entered();
-        engine.report("answer a request", error);
+        engine.process.report("answer a request", error);
     }
     response
 }

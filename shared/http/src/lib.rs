@@ -12,7 +12,10 @@ mod routes;
 use axum::Router;
 use axum::http::{Method, Uri};
 use axum::middleware::from_fn_with_state;
-use hookspan_core::{Code, Engine, Error};
+use axum::response::Response;
+use hookspan_api::{Code, Problem};
+use hookspan_core::Engine;
+use hookspan_model::{Error, ErrorKind};
 
 pub use extract::Permitted;
 use reply::Refusal;
@@ -42,10 +45,10 @@ async fn no_route(uri: Uri) -> Refusal {
         true => "remove the slash at the end of the path",
         false => "the API's routes are listed at /openapi.json",
     };
-    Error::new(Code::NotFound, format!("there is no such route here; {mend}")).into()
+    Error::new(ErrorKind::NotFound, format!("there is no such route here; {mend}")).into()
 }
 
-async fn no_method(method: Method) -> Refusal {
+async fn no_method(method: Method) -> Response {
     let detail = format!("this route does not take {method}; the Allow header lists what it takes");
-    Error::new(Code::MethodNotAllowed, detail).into()
+    reply::problem(&Problem::new(Code::MethodNotAllowed, detail))
 }

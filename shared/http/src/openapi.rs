@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::http::StatusCode;
-use hookspan_core::Problem;
+use hookspan_api::Problem;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, RefOr, Required, ResponseBuilder};
@@ -14,7 +14,7 @@ use crate::routes;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Hookspan", description = "Sends signed webhooks to your customers."),
-    components(schemas(Problem, hookspan_core::endpoint::Health, hookspan_core::delivery::Status))
+    components(schemas(Problem, hookspan_api::Health, hookspan_api::Status))
 )]
 struct Base;
 

@@ -3,7 +3,8 @@
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use hookspan_core::{Code, Error, json};
+use hookspan_api::{Code, Problem};
+use hookspan_model::{Error, json};
 use serde::Serialize;
 
 pub type Reply = Result<Response, Refusal>;
@@ -18,18 +19,26 @@ impl From<Error> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let body = json::to_string(&self.0.problem());
-        let mut response = respond(self.0.code.status(), "application/problem+json", body);
-        let hint = match self.0.code {
-            Code::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            Code::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
-            _ => None,
-        };
-        response.headers_mut().extend(hint);
+        let mut response = problem(&Problem::from(&self.0));
         // The guard logs it, with the request that it belongs to.
         response.extensions_mut().insert(self.0);
         response
     }
+}
+
+pub fn problem(problem: &Problem) -> Response {
+    let mut response = respond(problem.code.status(), "application/problem+json", json::to_string(problem));
+    let hint = match problem.code {
+        Code::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+        Code::Unavailable => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+        _ => None,
+    };
+    response.headers_mut().extend(hint);
+    response
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    Code::from(error.kind).status()
 }
 
 pub fn respond(

@@ -15,10 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hookspan_core::ports::{Reply, Request, Sender};
+use hookspan_core::ports::{Destination, Reply, Request, Sender};
 use hookspan_core::settings::Settings;
 use tokio::time::{Instant, timeout, timeout_at};
-use url::Url;
 
 use crate::connect::Connector;
 use crate::dns::Dns;
@@ -67,12 +66,12 @@ impl HttpSender {
     }
 
     async fn post(&self, request: &Request) -> Result<Reply, Failure> {
-        let deadline = Instant::now() + request.timeout;
-        let pool = match self.guard.check(&request.url).map_err(Failure::Refused)? {
+        let (Destination::Url(url), deadline) = (&request.destination, Instant::now() + request.timeout);
+        let pool = match self.guard.check(url).map_err(Failure::Refused)? {
             Transport::Https => &self.https,
             Transport::Http => &self.http,
         };
-        let place = self.idle.place_for(&request.url, std::time::Instant::now());
+        let place = self.idle.place_for(url, std::time::Instant::now());
         let response = timeout_at(deadline, pool.post(request, place.is_some()))
             .await
             .map_err(|_| Failure::NoAnswer(request.timeout))??;
@@ -85,7 +84,7 @@ impl HttpSender {
 
     /// A machine without IPv6 reports an IPv6 receiver just as it reports having no ports left. Waiting
     /// would never mend that, so it must count as an attempt.
-    async fn is_ipv6_only(&self, url: &Url) -> bool {
+    async fn is_ipv6_only(&self, Destination::Url(url): &Destination) -> bool {
         let addresses = timeout(VET_DNS, self.guard.addresses(url)).await;
         matches!(addresses, Ok(Ok(addresses)) if addresses.iter().all(|address| address.is_ipv6()))
     }
@@ -93,7 +92,7 @@ impl HttpSender {
 
 #[async_trait]
 impl Sender for HttpSender {
-    async fn vet(&self, url: &Url) -> Result<(), String> {
+    async fn vet(&self, Destination::Url(url): &Destination) -> Result<(), String> {
         let transport = self.guard.check(url).map_err(|refusal| refusal.to_string())?;
         let refusal = match timeout(VET_DNS, self.guard.addresses(url)).await {
             Ok(Ok(_)) => return Ok(()),
@@ -108,7 +107,7 @@ impl Sender for HttpSender {
         match self.post(&request).await {
             Ok(reply) => reply,
             // Boxed, so that a rare lookup does not add to the size of every request in flight.
-            Err(Failure::NoPorts) if Box::pin(self.is_ipv6_only(&request.url)).await => {
+            Err(Failure::NoPorts) if Box::pin(self.is_ipv6_only(&request.destination)).await => {
                 Failure::Unreachable.into()
             }
             Err(failure) => failure.into(),

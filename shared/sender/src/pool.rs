@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::pin::pin;
 
-use hookspan_core::ports::Request;
+use hookspan_core::ports::{Destination, Request};
 use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Method};
 use http_body_util::Full;
@@ -71,7 +71,8 @@ fn note_opened(outcome: Opened) -> Opened {
 async fn post(client: &Client, request: &Request) -> Result<Response, Failure> {
     let mut post = http::Request::new(Full::new(request.body.clone()));
     *post.method_mut() = Method::POST;
-    *post.uri_mut() = request.url.as_str().parse().map_err(|_| Failure::Other)?;
+    let Destination::Url(url) = &request.destination;
+    *post.uri_mut() = url.as_str().parse().map_err(|_| Failure::Other)?;
     *post.headers_mut() = request.headers.clone();
     // Some firewalls refuse a request that lacks either.
     for (name, value) in [(USER_AGENT, HOOKSPAN), (ACCEPT, "*/*")] {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookspan_core::ports::{RESPONSE_KEPT, RESPONSE_READ, Reply};
+use hookspan_core::ports::Reply;
+use hookspan_model::limits::{RESPONSE_KEPT, RESPONSE_READ};
 use http::header::RETRY_AFTER;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};

@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use bytes::Bytes;
-use hookspan_core::ports::{Request, Sender};
+use hookspan_core::ports::{Destination, Request, Sender};
 use hookspan_core::settings::Settings;
 use hookspan_sender::HttpSender;
 use hookspan_signature::{ID_HEADER, Scheme, Signer, TIMESTAMP_HEADER, sign};
@@ -88,6 +88,14 @@ async fn deliver(relay: Arc<Relay>, url: Url, body: Bytes) -> anyhow::Result<()>
     headers.insert(Scheme::Standard.header(), sign([&relay.signer], &id, now, &body).try_into()?);
     headers.insert(ID_HEADER, id.try_into()?);
     headers.insert(TIMESTAMP_HEADER, now.into());
-    relay.sender.send(Request { url, headers, body, timeout: relay.settings.delivery_timeout }).await;
+    relay
+        .sender
+        .send(Request {
+            destination: Destination::Url(url),
+            headers,
+            body,
+            timeout: relay.settings.delivery_timeout,
+        })
+        .await;
     Ok(())
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookspan_core::id::{EventId, Incarnation};
-use hookspan_core::message::{Content, DeadLetter, DeadReason, MESSAGE_FORMAT, Message, Route, Task, Wake};
 use hookspan_core::ports::{
-    Contact, Dispatched, Inbox, Key, MAX_DELAY, Outgoing, Queue, Received, Verdict, WorkQueue,
+    Contact, Content, DeadLetter, DeliveryMessage, Dispatched, Inbox, ItemKey, MESSAGE_FORMAT, Message,
+    Outgoing, Queue, Received, Verdict, Wake, WorkQueue,
 };
-use hookspan_core::time::{SECOND, Time};
+use hookspan_model::id::{EventId, Incarnation, Route};
+use hookspan_model::limits::MAX_DELAY;
+use hookspan_model::time::{SECOND, Time};
+use hookspan_model::words::DeadReason;
 use serde_json::value::to_raw_value;
 use tokio::time::{Instant, timeout};
 
@@ -69,7 +71,7 @@ impl<I: Inbox> Queues<I> {
     }
 }
 
-fn task(payload: Option<&str>) -> Task {
+fn task(payload: Option<&str>) -> DeliveryMessage {
     let (project, endpoint) = (Incarnation(rand::random_range(1..4)), Incarnation(rand::random()));
     let content = |payload| Content {
         test: false,
@@ -77,16 +79,16 @@ fn task(payload: Option<&str>) -> Task {
         payload: to_raw_value(payload).unwrap(),
         kept_until: Time::END,
     };
-    Task {
+    DeliveryMessage {
         revision: Some(u64::MAX),
         route: Arc::new(Route { project_id: "shop".into(), project, endpoint_id: "main".into(), endpoint }),
         event: EventId::new(rand::random(), 0, 0),
-        carrier: rand::random(),
+        token: rand::random(),
         content: payload.map(content).map(Arc::new),
     }
 }
 
-fn outgoing(queue: WorkQueue, task: Task) -> Outgoing {
+fn outgoing(queue: WorkQueue, task: DeliveryMessage) -> Outgoing {
     Outgoing { queue, delay: Duration::ZERO, message: Message::Delivery(task) }
 }
 
@@ -99,7 +101,8 @@ fn retry() -> Outgoing {
 }
 
 pub async fn messages_arrive_as_sent_and_name_their_queue(queues: Queues<impl Inbox>) {
-    let wake = Wake { project: Incarnation(1), item: Key::new("drain#1", " "), revision: u64::MAX, hops: 3 };
+    let wake =
+        Wake { project: Incarnation(1), item: ItemKey::new("drain#1", " "), revision: u64::MAX, hops: 3 };
     let carrying = outgoing(WorkQueue::Deliveries, task(Some("<é😀> & \"quotes\"\r\n")));
     queues
         .relay(vec![first_attempt(), retry(), carrying, Outgoing { message: Message::Wake(wake), ..retry() }])

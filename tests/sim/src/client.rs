@@ -1,9 +1,12 @@
 //! Calls to the engine as its API makes them, with each answer written in the ledger.
 
-use hookspan_core::access::{Access, Administer, Manage, Read, Right};
-use hookspan_core::project::{NewProject, OPERATOR_PROJECT};
-use hookspan_core::time::SECOND;
-use hookspan_core::{Caller, Code, Engine, Result, json};
+use hookspan_api::NewProject;
+use hookspan_api::{Code, Problem};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Administer, Caller, Manage, Read, Right};
+use hookspan_model::project::OPERATOR_PROJECT;
+use hookspan_model::time::SECOND;
+use hookspan_model::{Result, json};
 use serde_json::json;
 
 use crate::backend::{Link, Role};
@@ -19,14 +22,14 @@ impl Deployment {
         work: impl AsyncFnOnce(&Engine, Caller) -> Result<T>,
     ) -> Result<T, Code> {
         let reply =
-            self.request(role, async |engine| work(engine, engine.authenticate(ADMIN_KEY).await?).await);
+            self.request(role, async |engine| work(engine, engine.auth.authenticate(ADMIN_KEY).await?).await);
         reply.await.ok_or(Code::Unavailable)?.map_err(|error| {
-            let text = format!("{error} {}", json::to_string(&error.problem()));
+            let text = format!("{error} {}", json::to_string(&Problem::from(&error)));
             self.world.ledger.lock().note_text(&text, self.world.now());
-            if error.code == Code::Internal {
+            if Code::from(error.kind) == Code::Internal {
                 self.world.fail(Check::NoFaults, &error);
             }
-            error.code
+            error.kind.into()
         })
     }
 
@@ -50,8 +53,10 @@ impl Deployment {
         work: impl AsyncFn(&Engine, &Access<R>) -> Result<T>,
     ) -> Result<T, Code> {
         let id = self.project_id(project);
-        self.insist(Role::Api, async |engine, caller| work(engine, &engine.enter(caller, &id).await?).await)
-            .await
+        self.insist(Role::Api, async |engine, caller| {
+            work(engine, &engine.auth.enter(caller, &id).await?).await
+        })
+        .await
     }
 
     /// Reads with no faults, nothing cached, and no time passing.
@@ -62,7 +67,7 @@ impl Deployment {
     ) -> Result<T> {
         let engine = &Link::new(&self.world, Role::Inspector).engine(self.world.plan.hosting).await?;
         let id = self.project_id(project);
-        read(engine, &engine.enter(engine.authenticate(ADMIN_KEY).await?, &id).await?).await
+        read(engine, &engine.auth.enter(engine.auth.authenticate(ADMIN_KEY).await?, &id).await?).await
     }
 
     /// `done_before` is the refusal which shows that an earlier try, whose reply was lost, made the change.
@@ -83,7 +88,7 @@ impl Deployment {
     pub async fn add_catalogue(&self) {
         for name in TYPES {
             let put = async |engine: &Engine, caller: Caller| {
-                engine.put_event_type(&caller.permit()?, name, Default::default()).await
+                engine.catalogue.put(&caller.permit()?, name, Default::default()).await
             };
             self.expect_done("add a type", self.insist(Role::Api, put).await, None).await;
         }
@@ -110,7 +115,7 @@ impl Deployment {
         let id = self.project_id(project);
         let create = async |engine: &Engine, caller: Caller| {
             let new = NewProject { id: Some(id.clone()), ..NewProject::default() };
-            engine.create_project(&caller.permit::<Administer>()?, new).await
+            engine.projects.create(&caller.permit::<Administer>()?, new).await
         };
         self.expect_done("create a project", self.insist(Role::Api, create).await, Some(Code::AlreadyExists))
             .await;
@@ -138,7 +143,7 @@ impl Deployment {
         .to_string();
         world.ledger.lock().endpoints[endpoint].state.begin(State::Active, world.now());
         let create = async |engine: &Engine, access: &Access<Manage>| {
-            engine.create_endpoint(access, json::parse(body.as_bytes())?).await
+            engine.endpoints.create(access, json::parse(body.as_bytes())?).await
         };
         self.expect_done("create an endpoint", self.within(project, create).await, Some(Code::AlreadyExists))
             .await;

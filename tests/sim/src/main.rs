@@ -22,7 +22,7 @@ use std::num::NonZeroU64;
 use std::process::ExitCode;
 
 use clap::Parser;
-use hookspan_core::time::{HOUR, SECOND};
+use hookspan_model::time::{HOUR, SECOND};
 
 use crate::plan::Plan;
 use crate::receiver::Behaviour;

@@ -2,12 +2,21 @@
 
 use std::time::Duration;
 
-use hookspan_core::settings::{Hosting, SecretStorage, Settings};
-use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND};
+use hookspan_core::settings::Settings;
 use hookspan_core::timing::CLOCK_SKEW;
+use hookspan_model::time::{DAY, HOUR, MINUTE, SECOND};
+use hookspan_model::words::SecretStorage;
 
 use crate::fault::Faults;
 use crate::workload::Upheaval;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hosting {
+    /// Many processes share the table and the queues.
+    Functions(SecretStorage),
+    /// One process owns the table, and its queues end with it.
+    OneProcess,
+}
 
 /// The caps on the deliveries, retries and intake mappings, by the template's `Concurrency`.
 pub const CONCURRENCY_10: [usize; 3] = [3, 2, 2];

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hookspan_core::ports::{Reply, Request};
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 use url::Url;
 
 use crate::ledger::{Arrival, CANARY, Check};
@@ -55,7 +55,10 @@ pub async fn answer(world: &World, request: &Request) -> Reply {
     let now = world.now();
     let arrival = world.ledger.lock().note_request(request, now);
     let Some(arrival @ Arrival { behaviour, publication, is_first, .. }) = arrival else {
-        world.fail(Check::Guarded, format_args!("a request to {} belongs to no delivery", request.url));
+        world.fail(
+            Check::Guarded,
+            format_args!("a request to {:?} belongs to no delivery", request.destination),
+        );
         return status(400, None);
     };
     let one_in = |events: usize| publication.is_some_and(|number| number % events == 0);

@@ -6,8 +6,9 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use hookspan_core::delivery::{DeliveryQuery, DeliveryView, Status};
-use hookspan_core::time::{DAY, MINUTE};
+use hookspan_api::{DeliveryQuery, DeliveryView};
+use hookspan_model::time::{DAY, MINUTE};
+use hookspan_model::words::Status;
 use tokio::task::LocalSet;
 
 use crate::fault::Fault;
@@ -115,7 +116,7 @@ async fn list(deployment: &Deployment, project: usize, status: Option<Status>) -
         (Vec::new(), DeliveryQuery { status, limit: Some(250), ..Default::default() });
     loop {
         let page =
-            deployment.inspect(project, async |engine, access| engine.list_deliveries(access, &query).await);
+            deployment.inspect(project, async |engine, access| engine.deliveries.list(access, &query).await);
         let Ok(page) = page.await.map_err(|error| deployment.world.fail(Check::NoFaults, error)) else {
             return views;
         };

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use hookspan_core::time::{MINUTE, SECOND, Time};
+use hookspan_model::time::{MINUTE, SECOND, Time};
 
 use crate::hosting::Deployment;
 use crate::ledger::{ON_TIME, Publication, Setup, State};

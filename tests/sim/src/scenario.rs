@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures::future::{join, join3};
-use hookspan_core::limits::BATCH_EVENTS;
-use hookspan_core::time::{HOUR, MINUTE, SECOND, Time};
+use hookspan_model::limits::BATCH_EVENTS;
+use hookspan_model::time::{HOUR, MINUTE, SECOND, Time};
 
-use crate::backend::Lane;
+use crate::backend::QueueName;
 use crate::hosting::Deployment;
 use crate::ledger::{Endpoint, ON_TIME, Publication, Setup};
 use crate::plan::Plan;
@@ -96,8 +96,9 @@ pub fn outage(lasts: Duration, hangs: bool, fair_queuing: bool) -> Verdict {
         join(deployment.publish_steadily(out, SECOND / 10, back_at), other).await;
     };
     play(Plan { fair_queuing, ..Plan::standard() }, work, |world| {
-        let hidden = |lane| world.queues.at(lane, world.now()).most_hidden;
-        let (parked, ledger) = (hidden(Lane::Deliveries) + hidden(Lane::Retries), world.ledger.lock());
+        let hidden = |queue_name| world.queues.at(queue_name, world.now()).most_hidden;
+        let (parked, ledger) =
+            (hidden(QueueName::Deliveries) + hidden(QueueName::Retries), world.ledger.lock());
         let (out, other) = (&ledger.endpoints[..1], &ledger.endpoints[1]);
         let (first, retry, drained) = (other.latest_first_attempt, other.latest_retry, times(out, true));
         let figures = format!(

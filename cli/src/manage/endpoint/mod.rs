@@ -5,11 +5,16 @@ mod replay;
 
 use std::time::Duration;
 
-use super::{Consent, Listing, Paging, changes, delivery, show, show_with, tell};
-use crate::api::{Client, Fields, InProject, Record, Route};
+use hookspan_api::{
+    EndpointFields, EndpointQuery, EndpointState, Health, NewEndpoint, ProjectClient, Rotation, TestEvent,
+};
+
+use super::{Consent, Listing, Paging, delivery, show, show_with, tell};
+use crate::connection::InProject;
 use crate::input;
+use crate::json::Record;
 use crate::output::{self, cell, dim, note, say};
-use options::{CLEARABLE, Options};
+use options::{Clearable, Options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,8 +67,8 @@ enum Action {
     List {
         /// Only those in this health, of every project
         #[arg(long, ignore_case = true, conflicts_with = "project")]
-        #[arg(value_parser = input::one_of(&["healthy", "slow", "failing"]))]
-        health: Option<String>,
+        #[arg(value_parser = input::one_of(Health::ALL, Health::name))]
+        health: Option<Health>,
         #[command(flatten)]
         paging: Paging,
     },
@@ -78,8 +83,8 @@ enum Action {
         #[command(flatten)]
         options: Options,
         /// Go back to the default for this
-        #[arg(long, value_name = "FIELD", ignore_case = true, value_parser = input::one_of(CLEARABLE))]
-        clear: Vec<String>,
+        #[arg(long, value_name = "FIELD", ignore_case = true)]
+        clear: Vec<Clearable>,
     },
     /// Delete an endpoint, and cancel what it is still owed
     Delete {
@@ -122,60 +127,56 @@ enum Action {
 pub async fn run(Args { action, scope }: Args) -> anyhow::Result<()> {
     let (client, json) = (scope.connection.client()?, scope.connection.json);
     if let Action::List { health, paging } = &action {
+        let all = client.list_all_endpoints(EndpointQuery { health: *health, ..Default::default() });
         if health.is_some() {
-            let listing = Listing { if_empty: "No endpoints match.", ..ENDPOINTS };
-            return paging
-                .print(&client, Route::v1("endpoints").with("health", health.as_ref()), &listing, json)
-                .await;
+            return paging.print(all, &Listing { if_empty: "No endpoints match.", ..ENDPOINTS }, json).await;
         }
         if scope.implied(&client).await?.is_none() {
-            return paging.print(&client, Route::v1("endpoints"), &ENDPOINTS, json).await;
+            return paging.print(all, &ENDPOINTS, json).await;
         }
     }
-    act(action, &client, &Route::project(&scope.id(&client).await?), json).await
+    act(action, &client.project(&scope.id(&client).await?), json).await
 }
 
-async fn act(action: Action, client: &Client, project: &Route, json: bool) -> anyhow::Result<()> {
-    let endpoints = project.join("endpoints");
+async fn act(action: Action, project: &ProjectClient, json: bool) -> anyhow::Result<()> {
     match action {
         Action::Create { url, id, secret, options } => {
-            let fields = options.fields()?.set("url", url).maybe("id", id).maybe("secret", secret);
-            show(&client.post(&endpoints, &fields).await?, json)
+            let new = NewEndpoint { url, id, secret, ..options.new_endpoint()? };
+            show(&project.create_endpoint(&new).read_as().await?, json)
         }
         Action::List { paging, .. } => {
-            paging.print(client, endpoints, &Listing { columns: &COLUMNS[1..], ..ENDPOINTS }, json).await
+            let listing = Listing { columns: &COLUMNS[1..], ..ENDPOINTS };
+            paging.print(project.list_endpoints(Default::default()), &listing, json).await
         }
-        Action::Get { id } => show(&client.get(&endpoints.join(&id)).await?, json),
+        Action::Get { id } => show(&project.get_endpoint(&id).read_as().await?, json),
         Action::Update { id, url, options, clear } => {
-            let fields = changes(options.fields()?.maybe("url", url), &clear)?;
-            show(&client.patch(&endpoints.join(&id), &fields).await?, json)
+            show(&project.update_endpoint(&id, &options.changes(url, clear)?).read_as().await?, json)
         }
         Action::Delete { id, consent } => {
             consent.ask(&format!("Delete the endpoint {id}, and cancel what it is still owed?"))?;
-            tell(&client.delete(&endpoints.join(&id)).await?, json, format!("Deleted the endpoint {id}."))
+            tell(&project.delete_endpoint(&id).read_as().await?, json, format!("Deleted the endpoint {id}."))
         }
-        Action::Secret { id } => show_secrets(&client.get(&endpoints.join(&id).join("secret")).await?, json),
+        Action::Secret { id } => show_secrets(&project.get_secret(&id).read_as().await?, json),
         Action::Rotate { id, overlap, secret } => {
-            let seconds = overlap.map(|overlap| overlap.as_secs());
-            let fields = Fields::new().maybe("overlap_seconds", seconds).maybe("secret", secret);
-            show_secrets(
-                &client.post(&endpoints.join(&id).join("secret").join("rotate"), &fields).await?,
-                json,
-            )
+            let rotation = Rotation { overlap_seconds: overlap.map(input::seconds), secret };
+            show_secrets(&project.rotate_secret(&id, &rotation).read_as().await?, json)
         }
         Action::Test { id, event_type, no_wait } => {
-            let fields = Fields::new().set("type", event_type);
-            let event = client.post(&endpoints.join(&id).join("test"), &fields).await?;
-            delivery::announce(client, project, &event, !no_wait, json).await
+            let event = project.send_test(&id, &TestEvent { event_type }).read_as().await?;
+            delivery::announce(project, &event, !no_wait, json).await
         }
         Action::Pause { id } => {
-            let endpoint = client.patch(&endpoints.join(&id), &Fields::new().set("state", "paused")).await?;
+            let endpoint = project.update_endpoint(&id, &in_state(EndpointState::Paused)).read_as().await?;
             tell(&endpoint, json, format!("Paused {id}. Its deliveries are held until you resume it."))
         }
-        Action::Resume { id } => resume(client, &endpoints.join(&id), json).await,
-        Action::Replay(replay) => replay.run(client, project, json).await,
-        Action::Job(job) => job.run(client, project, json).await,
+        Action::Resume { id } => resume(project, &id, json).await,
+        Action::Replay(replay) => replay.run(project, json).await,
+        Action::Job(job) => job.run(project, json).await,
     }
+}
+
+fn in_state(state: EndpointState) -> EndpointFields {
+    EndpointFields { state: Some(state), ..Default::default() }
 }
 
 /// The secret is alone on standard output, so that `$(hookspan endpoint secret ID)` works.
@@ -189,15 +190,15 @@ fn show_secrets(secrets: &Record, json: bool) -> anyhow::Result<()> {
     })
 }
 
-async fn resume(client: &Client, route: &Route, json: bool) -> anyhow::Result<()> {
-    let state = client.get(route).await?.text("state");
-    if state != "active" {
-        client.patch(route, &Fields::new().set("state", "active")).await?;
+async fn resume(project: &ProjectClient, id: &str, json: bool) -> anyhow::Result<()> {
+    let state = project.get_endpoint(id).await?.state;
+    if state != EndpointState::Active {
+        project.update_endpoint(id, &in_state(EndpointState::Active)).await?;
     }
-    let endpoint = client.post(&route.join("resume"), &Fields::new()).await?;
+    let endpoint: Record = project.resume_endpoint(id).read_as().await?;
     let id = endpoint.text("id");
     tell(&endpoint, json, format!("Resumed {id}. What waits for it is being sent."))?;
-    if state == "disabled" && !json {
+    if state == EndpointState::Disabled && !json {
         note!(dim(format!(
             "It was disabled. `hookspan endpoint replay {id}` sends its dead letters, \
              and with `--include missed` the events since."

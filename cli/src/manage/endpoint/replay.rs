@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use crate::api::{Client, Fields, Record, Route};
+use hookspan_api::{Include, JobStatus, JobView, NewReplay, ProjectClient};
+
 use crate::exit::Exit;
 use crate::input;
+use crate::json::Record;
 use crate::manage::{Listing, Paging, Period, show, tell};
 use crate::output::{self, count, dim, note};
 
@@ -30,8 +32,8 @@ pub struct Replay {
     period: Period,
     /// Dead letters, matching events that got no delivery, or everything, successes too
     #[arg(long, default_value = "dead", ignore_case = true)]
-    #[arg(value_parser = input::one_of(&["dead", "missed", "all"]))]
-    include: String,
+    #[arg(value_parser = input::one_of(Include::ALL, Include::name))]
+    include: Include,
     /// Only count what would be sent
     #[arg(long)]
     dry_run: bool,
@@ -53,13 +55,10 @@ pub enum Job {
 }
 
 impl Replay {
-    pub async fn run(self, client: &Client, project: &Route, json: bool) -> anyhow::Result<()> {
-        let fields = Fields::new()
-            .maybe("since", self.period.since)
-            .maybe("until", self.period.until)
-            .set("include", self.include)
-            .set("dry_run", self.dry_run);
-        let job = client.post(&project.join("endpoints").join(&self.id).join("replay"), &fields).await?;
+    pub async fn run(self, project: &ProjectClient, json: bool) -> anyhow::Result<()> {
+        let Period { since, until } = self.period;
+        let replay = NewReplay { since, until, include: Some(self.include), dry_run: Some(self.dry_run) };
+        let job = project.start_replay(&self.id, &replay).read_as().await?;
         if self.no_wait {
             return show(&job, json);
         }
@@ -67,40 +66,34 @@ impl Replay {
             let id = job.text("id");
             note!(dim(format!("It goes on if you leave; `hookspan endpoint job cancel {id}` stops it.")));
         }
-        follow(client, project, job, json).await
+        follow(project, job, json).await
     }
 }
 
 impl Job {
-    pub async fn run(self, client: &Client, project: &Route, json: bool) -> anyhow::Result<()> {
-        let jobs = project.join("jobs");
+    pub async fn run(self, project: &ProjectClient, json: bool) -> anyhow::Result<()> {
         match self {
-            Self::List(paging) => paging.print(client, jobs, &JOBS, json).await,
-            Self::Get { id } => show(&client.get(&jobs.join(&id)).await?, json),
-            Self::Wait { id } => follow(client, project, client.get(&jobs.join(&id)).await?, json).await,
-            Self::Cancel { id } => show(&client.delete(&jobs.join(&id)).await?, json),
+            Self::List(paging) => paging.print(project.list_jobs(Default::default()), &JOBS, json).await,
+            Self::Get { id } => show(&project.get_job(&id).read_as().await?, json),
+            Self::Wait { id } => follow(project, project.get_job(&id).read_as().await?, json).await,
+            Self::Cancel { id } => show(&project.cancel_job(&id).read_as().await?, json),
         }
     }
 }
 
-async fn follow(client: &Client, project: &Route, mut job: Record, json: bool) -> anyhow::Result<()> {
-    let route = project.join("jobs").join(&job.text("id"));
+async fn follow(project: &ProjectClient, mut reply: Record, json: bool) -> anyhow::Result<()> {
     let spinner = output::progress(None);
-    while job.text("status") == "running" {
-        let (scanned, matched): (u64, u64) = (job.get("scanned")?, job.get("matched")?);
-        spinner.set_message(format!("{scanned} scanned, {matched} matched"));
+    let mut job: JobView = reply.parse()?;
+    while job.status == JobStatus::Running {
+        spinner.set_message(format!("{} scanned, {} matched", job.scanned, job.matched));
         tokio::time::sleep(Duration::from_millis(500)).await;
-        job = client.get(&route).await?;
+        reply = project.get_job(&job.id).read_as().await?;
+        job = reply.parse()?;
     }
     drop(spinner);
-    let (verb, field) =
-        if job.get("dry_run")? { ("Would replay", "matched") } else { ("Replayed", "replayed") };
-    tell(
-        &job,
-        json,
-        format!("{verb} {} to {}.", count(job.get(field)?, "delivery"), job.text("endpoint_id")),
-    )?;
-    if job.text("status") == "cancelled" {
+    let (verb, number) = if job.dry_run { ("Would replay", job.matched) } else { ("Replayed", job.replayed) };
+    tell(&reply, json, format!("{verb} {} to {}.", count(number, "delivery"), job.endpoint_id))?;
+    if job.status == JobStatus::Cancelled {
         return Err(Exit::Failed.because("the job was cancelled before its end").into());
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Metrics in CloudWatch's embedded format. Log bytes are billed, so a line is short and often left out.
 
-use hookspan_core::metrics::{Counter, Metrics};
 use hookspan_core::ports::{Clock, System};
-use hookspan_core::time::{Time, millis};
+use hookspan_core::process::{Counter, Metrics};
+use hookspan_model::time::{Time, millis};
 use serde_json::{Value, json};
 
 pub fn print(stack: &str, metrics: &Metrics, own: Option<(&'static str, u64)>) {
@@ -13,9 +13,9 @@ pub fn print(stack: &str, metrics: &Metrics, own: Option<(&'static str, u64)>) {
 
 /// Accepted events are left out, so that a publish writes nothing. SQS counts the deliveries for free.
 fn take(metrics: &Metrics) -> impl Iterator<Item = (&'static str, u64)> {
-    let counters = Counter::ALL.into_iter().filter(|(counter, ..)| *counter != Counter::EventsAccepted);
+    let counters = Counter::ALL.iter().filter(|counter| **counter != Counter::EventsAccepted);
     let lag = ("first_attempt_lag_ms", millis(metrics.take_first_attempt_lag()));
-    counters.map(|(counter, name, _)| (name, metrics.take(counter))).chain([lag])
+    counters.map(|counter| (counter.name(), metrics.take(*counter))).chain([lag])
 }
 
 fn line(stack: &str, now: Time, values: impl Iterator<Item = (&'static str, u64)>) -> Option<Value> {

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookspan_core::Engine;
-use hookspan_core::ports::{Ports, Sender, System};
-use hookspan_core::settings::{SecretStorage, SettingError, Settings};
-use hookspan_core::time::Time;
+use hookspan_core::ports::{Capabilities, Ports, Sender, System};
+use hookspan_core::settings::{SettingError, Settings};
+use hookspan_model::time::Time;
+use hookspan_model::words::SecretStorage;
 use hookspan_sender::HttpSender;
 use lambda_runtime::Context;
 use tracing::Instrument;
@@ -36,29 +37,31 @@ pub struct Function {
 
 impl Function {
     /// Sets up the log and builds the engine, with no I/O. A bad setting is logged and ends the process.
-    pub fn start() -> Self {
-        Self::start_with(|_| Ok(Arc::new(NoSender)))
+    pub async fn start() -> Self {
+        Self::start_with(|_| Ok(Arc::new(NoSender))).await
     }
 
     /// The same, for a function that sends to receivers or vets their URLs.
-    pub fn start_with_sender() -> Self {
+    pub async fn start_with_sender() -> Self {
         Self::start_with(|settings| Ok(Arc::new(HttpSender::new(settings).map_err(StartError::client)?)))
+            .await
     }
 
-    fn start_with(sender: MakeSender) -> Self {
+    async fn start_with(sender: MakeSender) -> Self {
         log::init();
-        Self::read(&|name| std::env::var(name).ok(), sender).unwrap_or_else(|error| {
+        Self::read(&|name| std::env::var(name).ok(), sender).await.unwrap_or_else(|error| {
             tracing::error!(%error, "the function cannot start");
             std::process::exit(1)
         })
     }
 
-    pub(crate) fn read(lookup: Lookup<'_>, sender: MakeSender) -> Result<Self, StartError> {
+    pub(crate) async fn read(lookup: Lookup<'_>, sender: MakeSender) -> Result<Self, StartError> {
         let variable = |name| required(lookup, name);
         let settings = Settings::read(lookup)?;
         let connection = Connection::read(lookup)?;
         let queue = Arc::new(SqsQueue::new(&connection, QueueUrls::read(lookup)?));
         let ports = Ports {
+            capabilities: Capabilities::AWS,
             table: Arc::new(DynamoTable::new(&connection, variable("HOOKSPAN_TABLE")?)),
             queue: queue.clone(),
             vault: Arc::new(SecretsVault::new(&connection, variable("HOOKSPAN_SECRET_PREFIX")?)),
@@ -66,7 +69,8 @@ impl Function {
             clock: connection.clock(),
             random: Arc::new(System),
         };
-        let engine = Engine::for_function(ports, settings, secret_storage(lookup)?);
+        let settings = Settings { secret_storage: secret_storage(lookup)?, ..settings };
+        let engine = Engine::start(ports, settings).await.map_err(StartError::client)?;
         Ok(Self { engine, queue, stack: variable("HOOKSPAN_STACK")? })
     }
 
@@ -83,7 +87,7 @@ impl Function {
     ) -> T {
         let span = tracing::info_span!("invocation", request_id = context.request_id);
         let (output, own) = work.instrument(span).await;
-        embedded_metrics::print(&self.stack, self.engine.metrics(), own);
+        embedded_metrics::print(&self.stack, &self.engine.process.metrics, own);
         output
     }
 }

@@ -1,8 +1,8 @@
 //! A batch from an SQS event source mapping, and its partial batch response.
 
-use hookspan_core::IntakeMessage;
-use hookspan_core::metrics::Counter;
 use hookspan_core::ports::{Received, Verdict};
+use hookspan_core::process::Counter;
+use hookspan_core::service::IntakeMessage;
 use serde::{Deserialize, Serialize};
 
 use super::Function;
@@ -91,7 +91,7 @@ impl Function {
 
     async fn reply(&self, verdicts: Vec<(Envelope, Verdict)>) -> SqsReply {
         let faults = verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Fault(_)));
-        self.engine.metrics().add(Counter::Faults, faults.count());
+        self.engine.process.metrics.add(Counter::Faults, faults.count());
         let kept = self.queue.carry_out(&verdicts).await.into_iter();
         SqsReply { batch_item_failures: kept.map(|kept| Kept { item_identifier: kept.id.clone() }).collect() }
     }

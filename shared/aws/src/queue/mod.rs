@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use aws_sdk_sqs::Client;
 use aws_sdk_sqs::types::QueueAttributeName::ApproximateNumberOfMessages;
 use futures::{StreamExt, stream};
-use hookspan_core::message::DeadLetter;
-use hookspan_core::ports::{MAX_DELAY, Outgoing, PortError, PortResult, Queue, WorkQueue};
+use hookspan_core::ports::{DeadLetter, Outgoing, PortError, PortResult, Queue, WorkQueue};
+use hookspan_model::limits::MAX_DELAY;
 
 use self::batch::Entry;
 pub(crate) use self::settle::{Envelope, Source};

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_sqs::types::ChangeMessageVisibilityBatchRequestEntry;
 use futures::future::join_all;
-use hookspan_core::message::Message;
-use hookspan_core::ports::{PortError, PortResult, Received, Verdict, WorkQueue};
+use hookspan_core::ports::{Message, PortError, PortResult, Received, Verdict, WorkQueue};
 
 use super::SqsQueue;
 use super::batch::{Entry, MOST_BYTES, MOST_ENTRIES};

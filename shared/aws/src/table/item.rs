@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::primitives::Blob;
 use aws_sdk_dynamodb::types::AttributeValue;
 use bytes::Bytes;
-use hookspan_core::ports::{Index, Item, Key, Listing, PortError, PortResult};
-use hookspan_core::time::Time;
+use hookspan_core::ports::{Index, IndexKey, Item, ItemKey, PortError, PortResult};
+use hookspan_model::time::Time;
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec_with_limit;
 
@@ -49,7 +49,7 @@ pub fn index_names(index: Index) -> IndexNames {
     IndexNames { index, partition, sort }
 }
 
-pub fn key(key: &Key) -> Attributes {
+pub fn key(key: &ItemKey) -> Attributes {
     [text(PARTITION, &key.partition), text(SORT, &key.sort)].into()
 }
 
@@ -58,11 +58,11 @@ pub fn revision(revision: u64) -> AttributeValue {
     AttributeValue::B(Blob::new(revision.to_be_bytes()))
 }
 
-pub fn encode(item: &Item, listings: &[Listing]) -> Attributes {
+pub fn encode(item: &Item, index_keys: &[IndexKey]) -> Attributes {
     let mut attributes = key(&item.key);
     attributes.extend([number(FORMAT, item.format), (REVISION.into(), revision(item.revision))]);
     attributes.extend(item.expires.map(|expires| number(EXPIRES, expires.0.div_ceil(1000))));
-    for Listing { index, key } in listings {
+    for IndexKey { index, key } in index_keys {
         let names = index_names(*index);
         attributes.extend([text(names.partition, &key.partition), text(names.sort, &key.sort)]);
     }
@@ -135,8 +135,8 @@ impl Stored {
         Some((String::from_utf8(body).ok()?, blob))
     }
 
-    pub fn key(&mut self) -> Option<Key> {
-        Some(Key { partition: self.text(PARTITION)?, sort: self.text(SORT)? })
+    pub fn key(&mut self) -> Option<ItemKey> {
+        Some(ItemKey { partition: self.text(PARTITION)?, sort: self.text(SORT)? })
     }
 
     pub fn text(&mut self, name: &str) -> Option<String> {

@@ -12,8 +12,8 @@ use aws_sdk_dynamodb::operation::query::builders::QueryFluentBuilder;
 use aws_sdk_dynamodb::types::ReturnValuesOnConditionCheckFailure::AllOld;
 use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem};
 use hookspan_core::ports::{
-    Change, Durability, Expect, Index, IndexEntry, Item, Key, Listing, Order, PortError, PortResult, Range,
-    Slice, Table, Write, Written,
+    Durability, Expect, Index, IndexEntry, IndexKey, Item, ItemKey, Operation, Order, PortError, PortResult,
+    Range, Slice, Table, Write, Written,
 };
 
 use self::item::{Attributes, PARTITION, REVISION, SORT, Stored};
@@ -31,10 +31,10 @@ impl DynamoTable {
         Self { client: Client::from_conf(config.retry_classifier(retry::Contention).build()), name }
     }
 
-    async fn put(&self, item: &Item, listings: &[Listing], expect: Expect) -> PortResult<Written> {
+    async fn put(&self, item: &Item, index_keys: &[IndexKey], expect: Expect) -> PortResult<Written> {
         let (condition, values) = condition(expect);
         let request = (self.client.put_item().table_name(&self.name))
-            .set_item(Some(item::encode(item, listings)))
+            .set_item(Some(item::encode(item, index_keys)))
             .set_return_values_on_condition_check_failure(condition.as_ref().map(|_| AllOld))
             .set_condition_expression(condition)
             .set_expression_attribute_values(values);
@@ -49,7 +49,7 @@ impl DynamoTable {
         })
     }
 
-    async fn delete(&self, key: &Key, expect: Expect) -> PortResult<Written> {
+    async fn delete(&self, key: &ItemKey, expect: Expect) -> PortResult<Written> {
         let (condition, values) = condition(expect);
         let request = (self.client.delete_item().table_name(&self.name))
             .set_key(Some(item::key(key)))
@@ -65,13 +65,14 @@ impl DynamoTable {
 
     fn transaction_part(&self, write: &Write) -> Result<TransactWriteItem, BuildError> {
         let (condition, values) = condition(write.expect);
-        let part = match &write.change {
-            Change::Put(item, listings) => {
-                let put = Put::builder().table_name(&self.name).set_item(Some(item::encode(item, listings)));
+        let part = match &write.operation {
+            Operation::Put(item, index_keys) => {
+                let put =
+                    Put::builder().table_name(&self.name).set_item(Some(item::encode(item, index_keys)));
                 let put = put.set_condition_expression(condition).set_expression_attribute_values(values);
                 TransactWriteItem::builder().put(put.build()?)
             }
-            Change::Delete(key) => {
+            Operation::Delete(key) => {
                 let delete = Delete::builder().table_name(&self.name).set_key(Some(item::key(key)));
                 let delete = delete.set_condition_expression(condition);
                 TransactWriteItem::builder().delete(delete.set_expression_attribute_values(values).build()?)
@@ -110,7 +111,7 @@ impl DynamoTable {
 
 #[async_trait]
 impl Table for DynamoTable {
-    async fn get(&self, key: &Key) -> PortResult<Option<Item>> {
+    async fn get(&self, key: &ItemKey) -> PortResult<Option<Item>> {
         let request = self.client.get_item().table_name(&self.name).set_key(Some(item::key(key)));
         found(request.consistent_read(true).send().await.map_err(|error| failed("GetItem", &error))?.item)
     }
@@ -133,9 +134,9 @@ impl Table for DynamoTable {
     }
 
     async fn write(&self, write: Write, _: Durability) -> PortResult<Written> {
-        match &write.change {
-            Change::Put(item, listings) => self.put(item, listings, write.expect).await,
-            Change::Delete(key) => self.delete(key, write.expect).await,
+        match &write.operation {
+            Operation::Put(item, index_keys) => self.put(item, index_keys, write.expect).await,
+            Operation::Delete(key) => self.delete(key, write.expect).await,
         }
     }
 

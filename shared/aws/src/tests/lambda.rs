@@ -1,16 +1,17 @@
 use std::time::Duration;
 
-use hookspan_core::metrics::Counter;
 use hookspan_core::ports::{Verdict, WorkQueue};
+use hookspan_core::process::Counter;
 
 use super::queue::{column, failing, wake};
 use super::*;
 use crate::connection::Lookup;
 use crate::error::StartError;
 use crate::lambda::{Function, NoSender, SqsEvent, SqsReply};
+use futures::FutureExt;
 
 fn read(lookup: Lookup<'_>) -> Result<Function, StartError> {
-    Function::read(lookup, |_| Ok(Arc::new(NoSender)))
+    Function::read(lookup, |_| Ok(Arc::new(NoSender))).now_or_never().expect("a function starts with no call")
 }
 
 fn function(aws: &Aws) -> Function {
@@ -60,7 +61,7 @@ async fn each_verdict_is_carried_out_and_a_bad_message_holds_up_none() {
     let noted = |name: &str| moved["Entries"][0]["MessageAttributes"][name]["StringValue"].clone();
     let expected = ["retries", "m0", "not a Hookspan message (line 1, column 1)"];
     assert_eq!(["queue", "message_id", "reason"].map(noted), expected);
-    assert_eq!(function.engine.metrics().total(Counter::Faults), 1);
+    assert_eq!(function.engine.process.metrics.total(Counter::Faults), 1);
 }
 
 #[tokio::test]

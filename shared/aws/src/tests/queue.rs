@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use hookspan_core::id::Incarnation;
-use hookspan_core::message::{Message, Wake};
-use hookspan_core::ports::{Key, Outgoing, PortError, Queue, WorkQueue};
+use hookspan_core::ports::{ItemKey, Message, Outgoing, PortError, Queue, Wake, WorkQueue};
+use hookspan_model::id::Incarnation;
 
 use super::*;
 use crate::{QueueUrls, SqsQueue};
@@ -12,7 +11,7 @@ fn queue(aws: &Aws) -> SqsQueue {
 }
 
 pub fn wake(hops: u32) -> Message {
-    Message::Wake(Wake { project: Incarnation(1), item: Key::new("a", "b"), revision: 1, hops })
+    Message::Wake(Wake { project: Incarnation(1), item: ItemKey::new("a", "b"), revision: 1, hops })
 }
 
 fn outgoing(queue: WorkQueue, delay_ms: u64) -> Outgoing {

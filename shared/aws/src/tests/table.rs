@@ -1,5 +1,6 @@
 use hookspan_core::ports::{
-    Change, Durability, Expect, Index, Item, Key, Order, PortError, PortResult, Range, Table, Write, Written,
+    Durability, Expect, Index, Item, ItemKey, Operation, Order, PortError, PortResult, Range, Table, Write,
+    Written,
 };
 
 use super::*;
@@ -10,9 +11,9 @@ fn table(aws: &Aws) -> DynamoTable {
 }
 
 fn put() -> Write {
-    let key = Key::new("a", "b");
+    let key = ItemKey::new("a", "b");
     let item = Item { key, format: 1, revision: 7, body: PRIVATE.into(), blob: None, expires: None };
-    Write { change: Change::Put(item, Vec::new()), expect: Expect::Absent }
+    Write { operation: Operation::Put(item, Vec::new()), expect: Expect::Absent }
 }
 
 async fn write(aws: &Aws) -> PortResult<Written> {
@@ -47,7 +48,7 @@ async fn a_conflict_gives_the_item_without_a_read() {
 
 #[tokio::test]
 async fn a_write_that_meets_a_transaction_is_tried_again() {
-    let delete = Write { change: Change::Delete(Key::new("a", "b")), expect: Expect::Revision(7) };
+    let delete = Write { operation: Operation::Delete(ItemKey::new("a", "b")), expect: Expect::Revision(7) };
     for write in [put(), delete] {
         let aws = Aws::answering([refuse("TransactionConflictException")]).await;
         assert!(matches!(table(&aws).write(write, Durability::Synced).await, Ok(Written::Done)));
@@ -100,7 +101,7 @@ async fn reads_of_the_table_are_consistent_and_those_of_an_index_cannot_be() {
     let aws = Aws::answering([]).await;
     let range =
         Range { partition: "a".into(), low: "b".into(), high: "c".into(), order: Order::Ascending, limit: 1 };
-    table(&aws).get(&Key::new("a", "b")).await.unwrap();
+    table(&aws).get(&ItemKey::new("a", "b")).await.unwrap();
     table(&aws).range(&range).await.unwrap();
     table(&aws).index_range(Index::Due, &range).await.unwrap();
     let reads = [aws.requests("GetItem"), aws.requests("Query")].concat();

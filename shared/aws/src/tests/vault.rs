@@ -51,6 +51,7 @@ async fn a_refused_deletion_fails_only_while_the_secret_is_there() {
 
 #[tokio::test]
 async fn a_secret_that_may_not_be_read_is_an_error_and_not_absent() {
-    let aws = Aws::answering([refuse("AccessDeniedException")]).await;
+    // The SDK asks again, since the date in the reply suggests that its clock was the cause.
+    let aws = Aws::answering([(); 5].map(|()| refuse("AccessDeniedException"))).await;
     assert!(vault(&aws).get("admin-key", None).await.is_err());
 }

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rand::Rng;
 
-use crate::time::{Time, millis};
+use hookspan_model::time::{Time, millis};
 
 /// The wall clock. Waiting is done with `tokio::time`.
 pub trait Clock: Send + Sync {

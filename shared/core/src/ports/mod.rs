@@ -1,6 +1,8 @@
 //! What the engine needs of a back end. Each port is close to what AWS gives, and holds no decisions.
 
+mod capabilities;
 mod clock;
+mod message;
 mod queue;
 mod sender;
 mod table;
@@ -8,17 +10,23 @@ mod vault;
 
 use std::sync::Arc;
 
+use hookspan_model::{Error, ErrorKind};
+
+pub use capabilities::Capabilities;
 pub use clock::{Clock, Random, System};
-pub use queue::{Contact, Dispatched, Inbox, MAX_DELAY, Outgoing, Queue, Received, Verdict, WorkQueue};
-pub use sender::{RESPONSE_KEPT, RESPONSE_READ, Reply, Request, Sender};
+pub(crate) use message::CARRIED_PAYLOAD;
+pub use message::{Content, DeadLetter, DeliveryMessage, MESSAGE_FORMAT, MalformedMessage, Message, Wake};
+pub use queue::{Contact, Dispatched, Inbox, Outgoing, Queue, Received, Verdict, WorkQueue};
+pub use sender::{Destination, Reply, Request, Sender};
 pub use table::{
-    Change, Durability, Expect, Index, IndexEntry, Item, Key, Listing, Order, Range, Slice, Table, Write,
-    Written,
+    Durability, Expect, Index, IndexEntry, IndexKey, Item, ItemKey, Operation, Order, Range, Slice, Table,
+    Write, Written,
 };
 pub use vault::{ADMIN_KEY_SECRET, Vault};
 
 #[derive(Clone)]
 pub struct Ports {
+    pub capabilities: Capabilities,
     pub table: Arc<dyn Table>,
     pub queue: Arc<dyn Queue>,
     pub vault: Arc<dyn Vault>,
@@ -39,3 +47,13 @@ pub enum PortError {
 }
 
 pub type PortResult<T> = Result<T, PortError>;
+
+impl From<PortError> for Error {
+    fn from(error: PortError) -> Self {
+        let kind = match error {
+            PortError::Throttled(_) => ErrorKind::Throttled,
+            PortError::Unavailable(_) => ErrorKind::Unavailable,
+        };
+        Self::new(kind, error.to_string())
+    }
+}

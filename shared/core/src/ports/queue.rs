@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::PortResult;
-use crate::message::{DeadLetter, Message};
-
-/// SQS's limit on a message's delay. The engine keeps longer waits in the table.
-pub const MAX_DELAY: Duration = Duration::from_secs(900);
+use super::{DeadLetter, Message, PortResult};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkQueue {

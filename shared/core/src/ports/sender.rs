@@ -7,13 +7,15 @@ use bytes::Bytes;
 use http::HeaderMap;
 use url::Url;
 
-/// How much of a response's body is read.
-pub const RESPONSE_READ: usize = 64 * 1024;
-/// How much of a failed attempt's response is kept.
-pub const RESPONSE_KEPT: usize = 2 * 1024;
+/// Where a request goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// A receiver that takes an HTTP POST.
+    Url(Url),
+}
 
 pub struct Request {
-    pub url: Url,
+    pub destination: Destination,
     pub headers: HeaderMap,
     pub body: Bytes,
     /// For the whole attempt, from DNS to the last byte.
@@ -36,10 +38,10 @@ pub enum Reply {
 
 #[async_trait]
 pub trait Sender: Send + Sync {
-    /// Whether an endpoint may have this URL; the error says why not and what to do. A name that does
+    /// Whether an endpoint may have this destination; the error says why not and what to do. A name that does
     /// not resolve yet passes if the URL is HTTPS, since `send` checks every address that it connects to.
-    async fn vet(&self, url: &Url) -> Result<(), String>;
+    async fn vet(&self, destination: &Destination) -> Result<(), String>;
 
-    /// One POST, with no redirect followed.
+    /// Makes one request, and follows no redirect.
     async fn send(&self, request: Request) -> Reply;
 }

@@ -5,16 +5,16 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::PortResult;
-use crate::time::Time;
+use hookspan_model::time::Time;
 
 /// Neither part is empty. Sort keys compare as bytes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key {
+pub struct ItemKey {
     pub partition: String,
     pub sort: String,
 }
 
-impl Key {
+impl ItemKey {
     pub fn new(partition: impl Into<String>, sort: impl Into<String>) -> Self {
         Self { partition: partition.into(), sort: sort.into() }
     }
@@ -23,7 +23,7 @@ impl Key {
 /// With its keys, at most 400 KB.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Item {
-    pub key: Key,
+    pub key: ItemKey,
     /// The version of the stored form.
     pub format: u8,
     /// Random for each write, so that a write that is retried can recognise itself.
@@ -48,9 +48,9 @@ pub enum Index {
 
 /// An item's place in one index. No two items share a place.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Listing {
+pub struct IndexKey {
     pub index: Index,
-    pub key: Key,
+    pub key: ItemKey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,23 +61,23 @@ pub enum Expect {
 }
 
 #[derive(Clone)]
-pub enum Change {
-    /// Replaces the whole item, and all its listings.
-    Put(Item, Vec<Listing>),
-    Delete(Key),
+pub enum Operation {
+    /// Replaces the whole item, and its places in the indexes.
+    Put(Item, Vec<IndexKey>),
+    Delete(ItemKey),
 }
 
 #[derive(Clone)]
 pub struct Write {
-    pub change: Change,
+    pub operation: Operation,
     pub expect: Expect,
 }
 
 impl Write {
-    pub fn key(&self) -> &Key {
-        match &self.change {
-            Change::Put(item, _) => &item.key,
-            Change::Delete(key) => key,
+    pub fn key(&self) -> &ItemKey {
+        match &self.operation {
+            Operation::Put(item, _) => &item.key,
+            Operation::Delete(key) => key,
         }
     }
 }
@@ -124,16 +124,16 @@ pub struct Slice<T> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IndexEntry {
-    /// The listing's sort key.
+    /// The sort key in the index.
     pub sort: String,
     /// The item's key.
-    pub key: Key,
+    pub key: ItemKey,
 }
 
 #[async_trait]
 pub trait Table: Send + Sync {
     /// Sees every write that is done.
-    async fn get(&self, key: &Key) -> PortResult<Option<Item>>;
+    async fn get(&self, key: &ItemKey) -> PortResult<Option<Item>>;
 
     /// Sees every write that is done. Items come without their blobs.
     async fn range(&self, range: &Range) -> PortResult<Slice<Item>>;

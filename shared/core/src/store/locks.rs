@@ -1,4 +1,4 @@
-//! A lock for each key. Correctness between processes never rests on these: they spare wasted calls.
+//! A lock for each key. These only spare a process wasted calls: no promise rests on them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-type Slot = Arc<tokio::sync::Mutex<()>>;
+type Lock = Arc<tokio::sync::Mutex<()>>;
 
-pub struct Locks<K>(Mutex<BTreeMap<K, (Slot, usize)>>);
+pub struct Locks<K>(Mutex<BTreeMap<K, (Lock, usize)>>);
 
 impl<K> Default for Locks<K> {
     fn default() -> Self {
@@ -16,33 +16,33 @@ impl<K> Default for Locks<K> {
     }
 }
 
-pub struct Held<'a, K: Ord> {
+pub struct Guard<'a, K: Ord> {
     locks: &'a Locks<K>,
     key: K,
     guard: Option<OwnedMutexGuard<()>>,
 }
 
 impl<K: Ord + Clone> Locks<K> {
-    pub async fn lock(&self, key: K) -> Held<'_, K> {
-        let slot = {
-            let mut slots = self.0.lock();
-            let (slot, users) = slots.entry(key.clone()).or_default();
+    pub async fn lock(&self, key: K) -> Guard<'_, K> {
+        let lock = {
+            let mut locks = self.0.lock();
+            let (lock, users) = locks.entry(key.clone()).or_default();
             *users += 1;
-            slot.clone()
+            lock.clone()
         };
         // Made before the wait, so that a caller who gives up is counted out too.
-        let mut held = Held { locks: self, key, guard: None };
-        held.guard = Some(slot.lock_owned().await);
-        held
+        let mut place = Guard { locks: self, key, guard: None };
+        place.guard = Some(lock.lock_owned().await);
+        place
     }
 }
 
-impl<K: Ord> Drop for Held<'_, K> {
+impl<K: Ord> Drop for Guard<'_, K> {
     fn drop(&mut self) {
-        let mut slots = self.locks.0.lock();
-        match slots.get_mut(&self.key) {
+        let mut locks = self.locks.0.lock();
+        match locks.get_mut(&self.key) {
             Some((_, users)) if *users > 1 => *users -= 1,
-            _ => drop(slots.remove(&self.key)),
+            _ => drop(locks.remove(&self.key)),
         }
     }
 }

@@ -1,125 +1,32 @@
-//! Typed records over the table port. Every change is a compare-and-swap on the item's revision.
+//! Typed records over the table. Every change is a compare-and-swap on the item's revision.
 
-pub mod keys;
-mod leased;
+mod cache;
+pub mod item_keys;
 mod locks;
+mod record;
 mod scan;
+mod tries;
 
-use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use futures::StreamExt;
+use hookspan_model::time::Time;
+use hookspan_model::{Result, json};
 
-pub use leased::Leased;
-pub use locks::Locks;
+pub use cache::{Cache, Freshness, Leased, cache, entry_of};
+use locks::{Guard, Locks};
+pub use record::{Expires, FromItem, Record, Stored, as_read, unreadable};
 pub use scan::{Scan, merge, range};
+pub use tries::{TRIES, Tries};
 
-use crate::clock::{Mark, Timebase};
-use crate::error::{Code, Error, Result};
-use crate::json;
-use crate::ports::{Change, Durability, Expect, Item, Key, Listing, Ports, Random, Table, Write, Written};
-use crate::time::Time;
-
-/// The newest version of the stored forms. Every earlier one is read too.
-pub const ITEM_FORMAT: u8 = 2;
-
-/// How often a change is tried against other writers.
-pub const TRIES: u32 = 30;
-
-/// For most types, an item's body says it all.
-pub trait FromItem: Sized {
-    fn from_item(item: &Item) -> Result<Self>;
-}
-
-impl<T: DeserializeOwned> FromItem for T {
-    fn from_item(item: &Item) -> Result<Self> {
-        if !(1..=ITEM_FORMAT).contains(&item.format) {
-            return Err(unreadable(&item.key, &format!("it has format {}", item.format)));
-        }
-        // The parser's own words may quote what is stored.
-        serde_json::from_str(&item.body).map_err(|error| {
-            unreadable(&item.key, &format!("its body is wrong at column {}", error.column()))
-        })
-    }
-}
-
-pub trait Record: Serialize + FromItem + Clone + Send + Sync {
-    fn key(&self) -> Key;
-
-    fn listings(&self) -> Vec<Listing> {
-        Vec::new()
-    }
-
-    fn expires(&self) -> Option<Time> {
-        None
-    }
-
-    /// The oldest format that holds this record. During an upgrade, the functions of the last release
-    /// then go on reading all that they can read rightly, and refuse only the rest.
-    fn format(&self) -> u8 {
-        1
-    }
-}
-
-impl Record for Mark {
-    fn key(&self) -> Key {
-        keys::clock()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Stored<T> {
-    pub value: T,
-    pub revision: u64,
-}
-
-impl<T> Deref for Stored<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T: FromItem> Stored<T> {
-    pub fn read(item: &Item) -> Result<Self> {
-        Ok(Self { value: T::from_item(item)?, revision: item.revision })
-    }
-}
-
-impl<T> Stored<T> {
-    pub fn unchanged(&self) -> Expect {
-        Expect::Revision(self.revision)
-    }
-}
-
-pub fn unreadable(key: &Key, why: &str) -> Error {
-    Error::new(Code::Internal, format!("the item {:?} {:?} cannot be read: {why}", key.partition, key.sort))
-}
-
-pub fn contended(key: &Key) -> Error {
-    Error::unavailable(format!("too many writers at once on {:?}", key.partition))
-}
-
-pub fn as_read<T>(known: Option<&Stored<T>>) -> Expect {
-    known.map_or(Expect::Absent, Stored::unchanged)
-}
-
-/// For an item that is in no index.
-pub fn unlisted(item: Item, expect: Expect) -> Write {
-    Write { change: Change::Put(item, Vec::new()), expect }
-}
-
-pub fn deletion(key: Key, expect: Expect) -> Write {
-    Write { change: Change::Delete(key), expect }
-}
+use crate::ports::{Capabilities, Durability, Expect, Item, ItemKey, Operation, Table, Write, Written};
+use crate::process::Process;
+use crate::process::clock::{Mark, Timebase};
 
 pub enum Put<T> {
     Done(Stored<T>),
-    /// Holds what is there instead.
+    /// The expectation failed. Holds what is there instead.
     Lost(Option<Stored<T>>),
 }
 
@@ -132,66 +39,122 @@ impl<T> Put<T> {
     }
 }
 
+/// The write of an item that is in no index.
+pub fn plain_write(item: Item, expect: Expect) -> Write {
+    Write { operation: Operation::Put(item, Vec::new()), expect }
+}
+
+pub fn deletion(key: ItemKey, expect: Expect) -> Write {
+    Write { operation: Operation::Delete(key), expect }
+}
+
 #[derive(Clone)]
 pub struct Store {
     pub table: Arc<dyn Table>,
-    random: Arc<dyn Random>,
-    locks: Arc<Locks<Key>>,
-    clock: Timebase,
-    durability: Durability,
+    pub capabilities: Capabilities,
+    process: Process,
+    locks: Arc<Locks<ItemKey>>,
 }
 
 impl Store {
-    pub fn new(ports: &Ports, clock: Timebase) -> Self {
-        let (table, random) = (ports.table.clone(), ports.random.clone());
-        Self { table, random, locks: Arc::default(), clock, durability: Durability::Ordered }
+    pub fn new(table: Arc<dyn Table>, capabilities: Capabilities, process: Process) -> Self {
+        Self { table, capabilities, process, locks: Arc::default() }
     }
 
-    pub fn with(&self, durability: Durability) -> Self {
-        Self { durability, ..self.clone() }
-    }
-
-    pub fn random(&self) -> u64 {
-        let mut bytes = [0; 8];
-        self.random.fill(&mut bytes);
-        u64::from_le_bytes(bytes)
-    }
-
-    pub fn item(&self, key: Key, body: String, blob: Option<Bytes>, expires: Option<Time>) -> Item {
-        Item { key, format: 1, revision: self.random(), body, blob, expires }
-    }
-
-    /// The write that would store a record, and the revision that it would then have.
-    pub fn stage<T: Record>(&self, value: &T, expect: Expect) -> (Write, u64) {
-        let item = self.item(value.key(), json::to_string(value), None, value.expires());
-        let item = Item { format: value.format(), ..item };
-        let revision = item.revision;
-        (Write { change: Change::Put(item, value.listings()), expect }, revision)
-    }
-
-    pub async fn get<T: FromItem>(&self, key: &Key) -> Result<Option<Stored<T>>> {
+    pub async fn get<T: FromItem>(&self, key: &ItemKey) -> Result<Option<Stored<T>>> {
         self.table.get(key).await?.as_ref().map(Stored::read).transpose()
     }
 
-    pub async fn write(&self, write: Write) -> Result<Written> {
-        self.mark_the_time().await?;
-        Ok(self.table.write(write, self.durability).await?)
+    pub async fn put<T: Record>(&self, value: T, expect: Expect) -> Result<Put<T>> {
+        let (write, revision) = self.stage(&value, expect);
+        Ok(match self.write(write, value.durability()).await? {
+            Written::Done => Put::Done(Stored { value, revision }),
+            Written::Conflict(item) => Put::Lost(item.as_ref().map(Stored::read).transpose()?),
+        })
     }
 
-    /// Says whether every expectation held.
-    pub async fn transact(&self, writes: Vec<Write>) -> Result<bool> {
+    pub async fn delete(&self, record: &impl Record, expect: Expect) -> Result<()> {
+        self.write(deletion(record.key(), expect), record.durability()).await.map(drop)
+    }
+
+    /// Deletes an item for the sake of tidying up, which can be done again after a power cut.
+    pub async fn tidy(&self, key: ItemKey, expect: Expect) -> Result<()> {
+        self.write(deletion(key, expect), Durability::Ordered).await.map(drop)
+    }
+
+    /// Reads, edits and writes until no other writer is in the way, and returns what is stored in the end.
+    /// `edit` returns the new record, or nothing to leave it as it is.
+    pub async fn update<T: Record>(
+        &self,
+        key: &ItemKey,
+        edit: impl FnMut(Option<&T>) -> Option<T>,
+    ) -> Result<Option<Stored<T>>> {
+        let _guard = self.lock(key).await;
+        self.update_from(self.get(key).await?, TRIES, edit).await
+    }
+
+    /// Like `update`, but starts from what the caller believes to be there, and makes at most so many writes.
+    pub async fn update_from<T: Record>(
+        &self,
+        mut known: Option<Stored<T>>,
+        most: u32,
+        mut edit: impl FnMut(Option<&T>) -> Option<T>,
+    ) -> Result<Option<Stored<T>>> {
+        let mut tries = Tries::new(&self.process, most);
+        while let Some(next) = edit(known.as_deref()) {
+            let key = next.key();
+            match self.put(next, as_read(known.as_ref())).await? {
+                Put::Done(stored) => return Ok(Some(stored)),
+                Put::Lost(current) => known = current,
+            }
+            tries.lost(&key).await?;
+        }
+        Ok(known)
+    }
+
+    /// Lines up this process's writers of one item, who would otherwise only spoil each other's tries.
+    pub async fn lock(&self, key: &ItemKey) -> Guard<'_, ItemKey> {
+        self.locks.lock(key.clone()).await
+    }
+
+    /// A new item with a new revision, for what is not a `Record`.
+    pub fn item(&self, key: ItemKey, body: String, blob: Option<Bytes>, expires: Option<Time>) -> Item {
+        Item { key, format: 1, revision: self.process.random(), body, blob, expires }
+    }
+
+    /// The write that would store a record, and the revision that it would then have.
+    pub fn stage(&self, record: &impl Record, expect: Expect) -> (Write, u64) {
+        let expires = match record.expires() {
+            Expires::Never => None,
+            Expires::At(time) => Some(time),
+            Expires::AtWallTime(time) => Some(self.process.now() + time.since(self.process.wall_time())),
+        };
+        let item = self.item(record.key(), json::to_string(record), None, expires);
+        let (revision, mut index_keys) = (item.revision, record.index_keys());
+        index_keys.extend(record.due().map(|due| item_keys::due(&item.key, due)));
+        let operation = Operation::Put(Item { format: record.format(), ..item }, index_keys);
+        (Write { operation, expect }, revision)
+    }
+
+    pub async fn write(&self, write: Write, durability: Durability) -> Result<Written> {
         self.mark_the_time().await?;
-        Ok(self.table.transact(writes).await?)
+        Ok(self.table.write(write, durability).await?)
+    }
+
+    /// Makes all the writes, synced, or none of them.
+    pub async fn transact(&self, writes: Vec<Write>) -> Result<Written> {
+        self.mark_the_time().await?;
+        Ok(if self.table.transact(writes).await? { Written::Done } else { Written::Conflict(None) })
     }
 
     /// Lets the next start know a time that is later than any in what was stored.
     async fn mark_the_time(&self) -> Result<()> {
-        let Timebase::Steady(clock) = &self.clock else { return Ok(()) };
+        let Timebase::Steady(clock) = &self.process.clock else { return Ok(()) };
         if clock.due_mark().is_none() {
             return Ok(());
         }
         Box::pin(async {
-            let _turn = self.lock(&keys::clock()).await;
+            let _guard = self.lock(&item_keys::clock()).await;
             if let Some(mark) = clock.due_mark() {
                 self.table.write(self.stage(&mark, Expect::Anything).0, Durability::Ordered).await?;
                 clock.note_stored(&mark);
@@ -201,73 +164,27 @@ impl Store {
         .await
     }
 
-    /// Writes an item that is in no index. Says whether the expectation held.
-    pub async fn put_item(&self, item: Item, expect: Expect) -> Result<bool> {
-        Ok(matches!(self.write(unlisted(item, expect)).await?, Written::Done))
-    }
-
-    pub async fn put<T: Record>(&self, value: T, expect: Expect) -> Result<Put<T>> {
-        let (write, revision) = self.stage(&value, expect);
-        Ok(match self.write(write).await? {
-            Written::Done => Put::Done(Stored { value, revision }),
-            Written::Conflict(item) => Put::Lost(item.as_ref().map(Stored::read).transpose()?),
-        })
-    }
-
-    pub async fn delete(&self, key: Key, expect: Expect) -> Result<()> {
-        self.write(deletion(key, expect)).await.map(drop)
-    }
-
-    /// Lines up this process's writers of one item, who would otherwise only spoil each other's tries.
-    pub async fn lock(&self, key: &Key) -> locks::Held<'_, Key> {
-        self.locks.lock(key.clone()).await
-    }
-
-    /// Reads, edits and writes until no other writer is in the way. `edit` gives `None` to change nothing.
-    /// Returns what is stored in the end.
-    pub async fn update<T: Record>(
+    /// Runs the calls as many at a time as suits the table, and gives their results in order.
+    pub fn each<F: Future, I: IntoIterator<Item = F>>(
         &self,
-        key: &Key,
-        edit: impl FnMut(Option<&T>) -> Option<T>,
-    ) -> Result<Option<Stored<T>>> {
-        let _turn = self.lock(key).await;
-        self.update_from(key, self.get(key).await?, edit).await
+        calls: I,
+    ) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
+        let calls: Vec<F> = calls.into_iter().collect();
+        futures::stream::iter(calls).buffered(self.capabilities.parallel_calls).collect()
     }
 
-    /// Like `update`, but starts from what the caller believes to be there.
-    pub async fn update_from<T: Record>(
+    /// Like `each`. All the calls are made even if one fails.
+    pub fn try_each<T, F: Future<Output = Result<T>>, I: IntoIterator<Item = F>>(
         &self,
-        key: &Key,
-        known: Option<Stored<T>>,
-        edit: impl FnMut(Option<&T>) -> Option<T>,
-    ) -> Result<Option<Stored<T>>> {
-        self.update_within(TRIES, key, known, edit).await
+        calls: I,
+    ) -> impl Future<Output = Result<Vec<T>>> + use<T, F, I> {
+        let results = self.each(calls);
+        async { results.await.into_iter().collect() }
     }
+}
 
-    /// Like `update_from`, but gives up after so many writes.
-    pub async fn update_within<T: Record>(
-        &self,
-        most: u32,
-        key: &Key,
-        mut known: Option<Stored<T>>,
-        mut edit: impl FnMut(Option<&T>) -> Option<T>,
-    ) -> Result<Option<Stored<T>>> {
-        for tries in 0..most {
-            let Some(next) = edit(known.as_deref()) else { return Ok(known) };
-            match self.put(next, as_read(known.as_ref())).await? {
-                Put::Done(stored) => return Ok(Some(stored)),
-                Put::Lost(current) => known = current,
-            }
-            // What a conflict returns is stale after a pause, so most tries follow at once.
-            if tries % 3 == 2 {
-                self.back_off(tries / 3).await;
-            }
-        }
-        Err(contended(key))
-    }
-
-    pub async fn back_off(&self, tries: u32) {
-        let most = 10 << tries.min(5);
-        tokio::time::sleep(Duration::from_millis(1 + self.random() % most)).await;
+impl Record for Mark {
+    fn key(&self) -> ItemKey {
+        item_keys::clock()
     }
 }

@@ -6,10 +6,10 @@ use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::keys::{FIRST, LAST};
+use super::item_keys::{FIRST, LAST};
 use super::{FromItem, Store, Stored};
-use crate::error::{Error, Result};
 use crate::ports::{Index, IndexEntry, Item, Order, PortResult, Range, Slice};
+use hookspan_model::{Error, Result};
 
 pub type Scan<T> = BoxStream<'static, Result<T>>;
 
@@ -40,7 +40,7 @@ impl Range {
         Self { limit: limit.max(1), ..self }
     }
 
-    /// What is left once `sort` has been read.
+    /// The rest of the range, after the sort key `sort`.
     pub(crate) fn after(mut self, sort: Option<&str>) -> Self {
         match (sort, self.order) {
             (None, _) => {}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use hookspan_core::id::Incarnation;
+use hookspan_model::id::Incarnation;
 
 /// Past this, only endpoints with a short queue get more. What is refused is left to the sweep.
 pub const MESSAGES: usize = 500_000;

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hookspan_core::message::{DeadLetter, Message};
+use hookspan_core::flow::{Caps, Turn, Turns};
 use hookspan_core::ports::{
-    Dispatched, Inbox, Outgoing, PortError, PortResult, Queue, Received, Verdict, WorkQueue,
+    DeadLetter, Dispatched, Inbox, Message, Outgoing, PortError, PortResult, Queue, Received, Verdict,
+    WorkQueue,
 };
-use hookspan_core::turns::{Caps, Turn, Turns};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;

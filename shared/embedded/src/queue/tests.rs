@@ -1,9 +1,8 @@
 //! What is particular to the queue in memory. The conformance suite covers what every queue does.
 
-use hookspan_core::id::{EventId, Incarnation};
-use hookspan_core::message::{Content, Route, Task, Wake};
-use hookspan_core::ports::{Contact, Key};
-use hookspan_core::time::Time;
+use hookspan_core::ports::{Contact, Content, DeliveryMessage, ItemKey, Wake};
+use hookspan_model::id::{EventId, Incarnation, Route};
+use hookspan_model::time::Time;
 
 use super::load::{ENDPOINT_PAYLOAD_BYTES, MESSAGES};
 use super::*;
@@ -21,15 +20,19 @@ fn task(endpoint: u64, payload_bytes: usize) -> Outgoing {
     let content = payload.map(|payload| {
         Arc::new(Content { event_type: "t".into(), payload, kept_until: Time::END, test: false })
     });
-    now(Message::Delivery(Task { route, event: EventId::MIN, carrier: 0, revision: None, content }))
+    now(Message::Delivery(DeliveryMessage { route, event: EventId::MIN, token: 0, revision: None, content }))
 }
 
 #[tokio::test]
 async fn a_full_queue_refuses_the_backlog_and_nobody_else() {
     let queue = MemoryQueue::new(CAPS);
     queue.send(vec![task(1, 0); MESSAGES]).await.unwrap();
-    let wake =
-        now(Message::Wake(Wake { project: Incarnation(1), item: Key::new("p", "s"), revision: 0, hops: 0 }));
+    let wake = now(Message::Wake(Wake {
+        project: Incarnation(1),
+        item: ItemKey::new("p", "s"),
+        revision: 0,
+        hops: 0,
+    }));
     let refused = queue.send(vec![task(1, 0), task(2, 0), wake]).await;
     assert!(matches!(refused, Err(PortError::Throttled(_))));
     assert_eq!(queue.waiting().await.unwrap(), MESSAGES as u64 + 2);

@@ -15,9 +15,9 @@ use std::thread::JoinHandle;
 
 use async_trait::async_trait;
 use hookspan_core::ports::{
-    Durability, Index, IndexEntry, Item, Key, PortError, PortResult, Range, Slice, Table, Write, Written,
+    Durability, Index, IndexEntry, Item, ItemKey, PortError, PortResult, Range, Slice, Table, Write, Written,
 };
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 pub(crate) use schema::{Survey, copy_database, set_installation, survey};
@@ -150,7 +150,7 @@ impl Readers {
 
 #[async_trait]
 impl Table for SqliteTable {
-    async fn get(&self, key: &Key) -> PortResult<Option<Item>> {
+    async fn get(&self, key: &ItemKey) -> PortResult<Option<Item>> {
         self.read_in_place(|connection| rows::get(connection, key)).await
     }
 

@@ -1,9 +1,9 @@
 //! The table's operations, in SQL.
 
 use hookspan_core::ports::{
-    Change, Expect, Index, IndexEntry, Item, Key, Listing, Order, Range, Slice, Write, Written,
+    Expect, Index, IndexEntry, IndexKey, Item, ItemKey, Operation, Order, Range, Slice, Write, Written,
 };
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, Row, params};
 
 /// Parts a partition from its sort key. UTF-8 never holds this byte.
@@ -14,14 +14,14 @@ fn join(partition: &str, sort: &str) -> Vec<u8> {
     [partition.as_bytes(), &[SEPARATOR], sort.as_bytes()].concat()
 }
 
-fn stored(key: &Key) -> Vec<u8> {
+fn stored(key: &ItemKey) -> Vec<u8> {
     join(&key.partition, &key.sort)
 }
 
-fn key_in(row: &Row, column: usize) -> Result<Key> {
+fn key_in(row: &Row, column: usize) -> Result<ItemKey> {
     let mut parts = row.get_ref(column)?.as_blob()?.splitn(2, |byte| *byte == SEPARATOR);
     let mut next = || str::from_utf8(parts.next().unwrap_or_default());
-    Ok(Key::new(next()?, next()?))
+    Ok(ItemKey::new(next()?, next()?))
 }
 
 fn item_in(row: &Row) -> Result<Item> {
@@ -35,7 +35,7 @@ fn item_in(row: &Row) -> Result<Item> {
     })
 }
 
-pub fn get(connection: &Connection, key: &Key) -> Result<Option<Item>> {
+pub fn get(connection: &Connection, key: &ItemKey) -> Result<Option<Item>> {
     let sql = "SELECT key, format, revision, expires, body, blob FROM items WHERE key = ?1";
     connection.prepare_cached(sql)?.query_row([stored(key)], item_in).optional()
 }
@@ -107,9 +107,9 @@ impl<'a> Changes<'a> {
 
     pub fn write(&mut self, write: &Write) -> Result<Written> {
         // Most writes are of new items, which need no read first.
-        if let (Change::Put(item, listings), Expect::Absent | Expect::Anything) =
-            (&write.change, write.expect)
-            && put(&mut self.insert, item, listings)?
+        if let (Operation::Put(item, index_keys), Expect::Absent | Expect::Anything) =
+            (&write.operation, write.expect)
+            && put(&mut self.insert, item, index_keys)?
         {
             return Ok(Written::Done);
         }
@@ -127,14 +127,14 @@ impl<'a> Changes<'a> {
             }
         }
         for write in writes {
-            match &write.change {
-                Change::Put(item, listings) => {
+            match &write.operation {
+                Operation::Put(item, index_keys) => {
                     let replaces = matches!(write.expect, Expect::Revision(_));
-                    if replaces || !put(&mut self.insert, item, listings)? {
-                        self.erased |= put(&mut self.update, item, listings)?;
+                    if replaces || !put(&mut self.insert, item, index_keys)? {
+                        self.erased |= put(&mut self.update, item, index_keys)?;
                     }
                 }
-                Change::Delete(key) => {
+                Operation::Delete(key) => {
                     let mut delete = self.connection.prepare_cached("DELETE FROM items WHERE key = ?1")?;
                     self.erased |= delete.execute([stored(key)])? > 0;
                 }
@@ -160,14 +160,15 @@ impl<'a> Changes<'a> {
         let mut select = self.connection.prepare_cached("SELECT revision FROM items WHERE key = ?1")?;
         let found =
             select.query_row([stored(write.key())], |row| row.get(0).map(i64::cast_unsigned)).optional()?;
-        Ok(found == expected || matches!(&write.change, Change::Put(item, _) if found == Some(item.revision)))
+        Ok(found == expected
+            || matches!(&write.operation, Operation::Put(item, _) if found == Some(item.revision)))
     }
 }
 
 /// Runs the insert or the update, and says whether it took effect.
-fn put(statement: &mut CachedStatement, item: &Item, listings: &[Listing]) -> Result<bool> {
+fn put(statement: &mut CachedStatement, item: &Item, index_keys: &[IndexKey]) -> Result<bool> {
     let place =
-        |index| listings.iter().find(|listing| listing.index == index).map(|found| stored(&found.key));
+        |index| index_keys.iter().find(|index_key| index_key.index == index).map(|found| stored(&found.key));
     let changed = statement.execute(params![
         stored(&item.key),
         item.format,

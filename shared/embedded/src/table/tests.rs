@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use hookspan_core::ports::{Change, Expect, Order};
+use hookspan_core::ports::{Expect, Operation, Order};
 
 use super::*;
 use crate::Data;
 use crate::data::DATABASE;
 
 pub fn item(number: u64, blob: &[u8]) -> Item {
-    let key = Key::new("p", format!("{number:06}"));
+    let key = ItemKey::new("p", format!("{number:06}"));
     Item {
         key,
         format: 1,
@@ -22,7 +22,7 @@ pub fn item(number: u64, blob: &[u8]) -> Item {
 }
 
 pub fn put(item: Item) -> Write {
-    Write { change: Change::Put(item, Vec::new()), expect: Expect::Anything }
+    Write { operation: Operation::Put(item, Vec::new()), expect: Expect::Anything }
 }
 
 pub fn everything() -> Range {
@@ -69,7 +69,7 @@ async fn what_is_replaced_deleted_or_purged_leaves_the_disk() {
     table.transact([item(1, &small), item(2, &large), expiring].map(put).into()).await.unwrap();
     assert!(on_disk(folder.path(), b"card-4242"));
 
-    let delete = Write { change: Change::Delete(item(2, b"").key), expect: Expect::Anything };
+    let delete = Write { operation: Operation::Delete(item(2, b"").key), expect: Expect::Anything };
     table.transact(vec![put(item(1, b"")), delete]).await.unwrap();
     table.purge(Time(2)).await.unwrap();
     for _ in 0..600 {

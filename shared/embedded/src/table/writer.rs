@@ -3,8 +3,8 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use hookspan_core::ports::{Change, Durability, PortResult, Write, Written};
-use hookspan_core::time::Time;
+use hookspan_core::ports::{Durability, Operation, PortResult, Write, Written};
+use hookspan_model::time::Time;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
@@ -51,9 +51,9 @@ impl Work {
     }
 
     fn bytes(&self) -> usize {
-        let size = |write: &Write| match &write.change {
-            Change::Put(item, _) => item.body.len() + item.blob.as_ref().map_or(0, |blob| blob.len()),
-            Change::Delete(_) => 0,
+        let size = |write: &Write| match &write.operation {
+            Operation::Put(item, _) => item.body.len() + item.blob.as_ref().map_or(0, |blob| blob.len()),
+            Operation::Delete(_) => 0,
         };
         match self {
             Self::Write(write, _) => size(write),

@@ -75,7 +75,7 @@ impl FromRequestParts<Engine> for Cookie {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Failure> {
-        Ok(Self::of(&parts.headers, engine.settings()))
+        Ok(Self::of(&parts.headers, &engine.settings))
     }
 }
 

@@ -2,11 +2,12 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
-use hookspan_core::{Code, Error};
+use hookspan_model::{Error, ErrorKind};
 use maud::html;
 
 use super::form::Form;
 use super::view::{layout, sentence, words};
+use crate::reply::status_of;
 
 pub type Reply = Result<Response, Failure>;
 
@@ -44,11 +45,11 @@ impl IntoResponse for Failure {
             ),
             Self::Refused(error) => {
                 let detail = sentence(&words::refusal(&error));
-                let (title, detail) = match error.code {
-                    Code::NotFound => {
+                let (title, detail) = match error.kind {
+                    ErrorKind::NotFound => {
                         ("Not found", format!("{detail} It may have been deleted, or be too old."))
                     }
-                    Code::Forbidden => (
+                    ErrorKind::Forbidden => (
                         "You cannot open this",
                         "The link or key that you are signed in with does not reach it. \
                          Opening a portal link in another tab signs this one in with that link too."
@@ -57,7 +58,7 @@ impl IntoResponse for Failure {
                     _ if error.is_ours() => ("Something went wrong on our side", detail),
                     _ => ("That cannot be done", detail),
                 };
-                let mut response = explain(error.code.status(), title, &detail);
+                let mut response = explain(status_of(&error), title, &detail);
                 response.extensions_mut().insert(error);
                 response
             }

@@ -1,7 +1,8 @@
 //! The values of a form or a query, and why they were refused if they were.
 
 use axum::http::{StatusCode, Uri};
-use hookspan_core::{Engine, Error, Result};
+use hookspan_core::Engine;
+use hookspan_model::{Error, ErrorKind, Result};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -9,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
 use super::view::{sentence, words};
+use crate::reply::status_of;
 
 #[derive(Clone, Default)]
 pub struct Form {
@@ -31,7 +33,7 @@ fn tidy(text: &str) -> String {
 
 /// For a refusal in which the engine names no field, because the API has that value in its path or header.
 pub fn error_at(field: &str, error: &Error) -> Error {
-    Error::invalid(field, error.problem().detail)
+    Error { kind: ErrorKind::InvalidRequest, ..error.clone().at(field) }
 }
 
 impl Form {
@@ -92,16 +94,13 @@ impl Form {
         if query.is_empty() { path.to_owned() } else { format!("{path}{joint}{query}") }
     }
 
-    /// The engine starts a reason with the name of its field, and the portal's fields have those names.
+    /// The portal's fields have the names that the engine's errors give them.
     pub fn refused(mut self, engine: &Engine, error: &Error) -> Self {
-        engine.report("take a portal form", error);
-        let detail = words::refusal(error);
-        let is_field = |name: &str| name != "cursor" && self.all(name).next().is_some();
-        let (field, reason) = match detail.split_once(": ") {
-            Some((name, reason)) if is_field(name) => (Some(name.to_owned()), reason),
-            _ => (None, detail.as_str()),
-        };
-        self.refusal = Some(Refusal { status: error.code.status(), field, reason: sentence(reason) });
+        engine.process.report("take a portal form", error);
+        let mut error = error.for_caller();
+        let field = error.field.take_if(|name| name != "cursor" && self.all(name).next().is_some());
+        self.refusal =
+            Some(Refusal { status: status_of(&error), field, reason: sentence(&words::refusal(&error)) });
         self
     }
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use hookspan_core::page::{Page, Paging};
-use hookspan_core::{Engine, Result, limits};
+use hookspan_api::{Page, Paging};
+use hookspan_core::Engine;
+use hookspan_model::{Result, limits};
 use maud::{Markup, html};
 
 use super::form::Form;
@@ -21,8 +22,8 @@ pub async fn gather<T, F: Future<Output = Result<Page<T>>>>(
     rows: usize,
     fetch: impl FnMut(Paging) -> F,
 ) -> Result<Page<T>> {
-    let deadline = engine.now() + PATIENCE;
-    follow(query.given("cursor"), rows, fetch, || engine.now() >= deadline).await
+    let deadline = engine.process.now() + PATIENCE;
+    follow(query.given("cursor"), rows, fetch, || engine.process.now() >= deadline).await
 }
 
 /// All of a list that is known to be small.

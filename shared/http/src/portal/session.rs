@@ -5,8 +5,9 @@ use axum::http::header::{HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use hookspan_core::Engine;
+use hookspan_core::service::Caller;
 use hookspan_core::settings::Settings;
-use hookspan_core::{Caller, Engine};
 use maud::{Markup, html};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -52,9 +53,9 @@ impl FromRequestParts<Engine> for Session {
             let page = uri.path_and_query().filter(|_| parts.method == Method::GET);
             Failure::SignedOut { ended, next: page.map(ToString::to_string) }
         };
-        let token = Cookie::of(&parts.headers, engine.settings()).token_in(&parts.headers);
+        let token = Cookie::of(&parts.headers, &engine.settings).token_in(&parts.headers);
         let token = token.ok_or_else(|| signed_out(false))?;
-        let caller = engine.session_caller(&token).await?.ok_or_else(|| signed_out(true))?;
+        let caller = engine.sessions.caller(&token).await?.ok_or_else(|| signed_out(true))?;
         Ok(Self { caller, csrf_token: csrf_token(&token) })
     }
 }
@@ -81,7 +82,7 @@ impl FromRequest<Engine> for SameOrigin {
     type Rejection = Failure;
 
     async fn from_request(request: Request, engine: &Engine) -> Result<Self, Failure> {
-        if is_from_another_origin(request.headers(), engine.settings()) {
+        if is_from_another_origin(request.headers(), &engine.settings) {
             return Err(Failure::ForeignForm);
         }
         Ok(Self(Form::parse(&body::read(request.into_body(), FORM_BYTES).await?.bytes)))
@@ -95,7 +96,7 @@ impl FromRequest<Engine> for Posted {
     type Rejection = Failure;
 
     async fn from_request(request: Request, engine: &Engine) -> Result<Self, Failure> {
-        let token = Cookie::of(request.headers(), engine.settings()).token_in(request.headers());
+        let token = Cookie::of(request.headers(), &engine.settings).token_in(request.headers());
         let expected = csrf_token(&token.ok_or(Failure::SignedOut { ended: false, next: None })?);
         let SameOrigin(form) = SameOrigin::from_request(request, engine).await?;
         let matches = form.get(CSRF_FIELD).as_bytes().ct_eq(expected.as_bytes());

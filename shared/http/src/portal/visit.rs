@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect};
-use hookspan_core::access::{Access, Manage, Oversee, Permit, Reads};
-use hookspan_core::endpoint::{EndpointQuery, EndpointView};
-use hookspan_core::page::Paging;
-use hookspan_core::{Code, Engine, Error, Result};
+use hookspan_api::{EndpointQuery, EndpointView, Paging};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Manage, Oversee, Permit, Reads};
+use hookspan_model::{Error, ErrorKind, Result};
 use maud::{Markup, html};
 
 use super::failure::{Failure, Reply};
@@ -46,9 +46,9 @@ impl<R: Reads> FromRequestParts<Engine> for Visit<R> {
     async fn from_request_parts(parts: &mut Parts, engine: &Engine) -> Result<Self, Failure> {
         let session = Session::from_request_parts(parts, engine).await?;
         let path = Path::<HashMap<String, String>>::from_request_parts(parts, engine).await;
-        let Path(mut path) = path.map_err(|_| Error::new(Code::NotFound, "no id is spelt like that"))?;
+        let Path(mut path) = path.map_err(|_| Error::new(ErrorKind::NotFound, "no id is spelt like that"))?;
         let mut part = |name| path.remove(name).unwrap_or_default();
-        let access = engine.enter(session.caller.clone(), &part("project")).await?;
+        let access = engine.auth.enter(session.caller.clone(), &part("project")).await?;
         Ok(Self { engine: engine.clone(), session, access, id: part("id"), query: Form::query(&parts.uri) })
     }
 }
@@ -68,13 +68,13 @@ impl<R: Reads> Visit<R> {
     }
 
     pub async fn endpoint(&self) -> Result<EndpointView> {
-        self.engine.get_endpoint(&self.access, &self.id).await
+        self.engine.endpoints.get(&self.access, &self.id).await
     }
 
     /// They are in memory once the project is entered.
     pub async fn endpoints(&self) -> Result<Vec<EndpointView>> {
         every(|Paging { limit, cursor }| async move {
-            self.engine.list_endpoints(&self.access, &EndpointQuery { health: None, limit, cursor }).await
+            self.engine.endpoints.list(&self.access, &EndpointQuery { health: None, limit, cursor }).await
         })
         .await
     }

@@ -1,9 +1,7 @@
 //! Deliveries, and replaying them one at a time or as a job.
 
-use hookspan_core::access::{Manage, Read};
-use hookspan_core::delivery::{DeliveryQuery, DeliveryView};
-use hookspan_core::job::{JobView, NewReplay};
-use hookspan_core::page::{Page, Paging};
+use hookspan_api::{DeliveryQuery, DeliveryView, JobView, NewReplay, Page, Paging};
+use hookspan_core::service::{Manage, Read};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -29,13 +27,13 @@ async fn list_deliveries(
     InProject(access): InProject<Read>,
     Query(query): Query<DeliveryQuery>,
 ) -> Reply {
-    ok(engine.list_deliveries(&access, &query).await?)
+    ok(engine.deliveries.list(&access, &query).await?)
 }
 
 /// Read a delivery, with its attempts
 #[utoipa::path(get, path = "/v1/projects/{project}/deliveries/{delivery}", responses((status = OK, body = DeliveryView)))]
 async fn get_delivery(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.get_delivery(&access, &id).await?)
+    ok(engine.deliveries.get(&access, &id).await?)
 }
 
 /// Send a delivery again
@@ -44,7 +42,7 @@ async fn get_delivery(engine: Shared, InProject(access): InProject<Read>, Id(id)
 #[utoipa::path(post, path = "/v1/projects/{project}/deliveries/{delivery}/replay",
     responses((status = ACCEPTED, body = DeliveryView)))]
 async fn replay_delivery(engine: Shared, InProject(access): InProject<Manage>, Id(id): Id) -> Reply {
-    accepted(engine.replay_delivery(&access, &id).await?)
+    accepted(engine.deliveries.replay(&access, &id).await?)
 }
 
 /// Start a job that replays a stretch of time to an endpoint
@@ -56,7 +54,7 @@ async fn start_replay(
     Id(id): Id,
     Json(new): Json<NewReplay>,
 ) -> Reply {
-    accepted(engine.start_replay(&access, &id, new).await?)
+    accepted(engine.replays.start(&access, &id, new).await?)
 }
 
 /// List jobs, newest first
@@ -66,13 +64,13 @@ async fn list_jobs(
     InProject(access): InProject<Read>,
     Query(paging): Query<Paging>,
 ) -> Reply {
-    ok(engine.list_jobs(&access, &paging).await?)
+    ok(engine.replays.list(&access, &paging).await?)
 }
 
 /// Read a job's progress
 #[utoipa::path(get, path = "/v1/projects/{project}/jobs/{job}", responses((status = OK, body = JobView)))]
 async fn get_job(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.get_job(&access, &id).await?)
+    ok(engine.replays.get(&access, &id).await?)
 }
 
 /// Cancel a job
@@ -80,5 +78,5 @@ async fn get_job(engine: Shared, InProject(access): InProject<Read>, Id(id): Id)
 /// What it has already handed to the endpoint, a few seconds' worth, is still sent.
 #[utoipa::path(delete, path = "/v1/projects/{project}/jobs/{job}", responses((status = OK, body = JobView)))]
 async fn cancel_job(engine: Shared, InProject(access): InProject<Manage>, Id(id): Id) -> Reply {
-    ok(engine.cancel_job(&access, &id).await?)
+    ok(engine.replays.cancel(&access, &id).await?)
 }

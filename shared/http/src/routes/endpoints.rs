@@ -1,10 +1,10 @@
 //! Endpoints and their secrets.
 
-use hookspan_core::access::{Manage, Oversee, Read};
-use hookspan_core::endpoint::{Activity, EndpointFields, EndpointQuery, EndpointView, NewEndpoint};
-use hookspan_core::event::{Accepted, TestEvent};
-use hookspan_core::page::Page;
-use hookspan_core::secret::{Rotation, Secrets};
+use hookspan_api::{
+    Accepted, Activity, EndpointFields, EndpointQuery, EndpointView, NewEndpoint, Page, Rotation, Secrets,
+    TestEvent,
+};
+use hookspan_core::service::{Manage, Oversee, Read};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -31,7 +31,7 @@ async fn list_all_endpoints(
     Permitted(permit): Permitted<Oversee>,
     Query(query): Query<EndpointQuery>,
 ) -> Reply {
-    ok(engine.list_all_endpoints(&permit, &query).await?)
+    ok(engine.endpoints.list_all(&permit, &query).await?)
 }
 
 /// Add an endpoint
@@ -42,7 +42,7 @@ async fn create_endpoint(
     InProject(access): InProject<Manage>,
     Json(new): Json<NewEndpoint>,
 ) -> Reply {
-    created(engine.create_endpoint(&access, new).await?)
+    created(engine.endpoints.create(&access, new).await?)
 }
 
 /// List a project's endpoints, by id
@@ -53,13 +53,13 @@ async fn list_endpoints(
     InProject(access): InProject<Read>,
     Query(query): Query<EndpointQuery>,
 ) -> Reply {
-    ok(engine.list_endpoints(&access, &query).await?)
+    ok(engine.endpoints.list(&access, &query).await?)
 }
 
 /// Read an endpoint
 #[utoipa::path(get, path = "/v1/projects/{project}/endpoints/{endpoint}", responses((status = OK, body = EndpointView)))]
 async fn get_endpoint(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.get_endpoint(&access, &id).await?)
+    ok(engine.endpoints.get(&access, &id).await?)
 }
 
 /// Change an endpoint
@@ -71,25 +71,25 @@ async fn update_endpoint(
     Id(id): Id,
     Json(fields): Json<EndpointFields>,
 ) -> Reply {
-    ok(engine.update_endpoint(&access, &id, fields).await?)
+    ok(engine.endpoints.update(&access, &id, fields).await?)
 }
 
 /// Delete an endpoint and its secrets, and cancel what it is owed
 #[utoipa::path(delete, path = "/v1/projects/{project}/endpoints/{endpoint}", responses((status = NO_CONTENT)))]
 async fn delete_endpoint(engine: Shared, InProject(access): InProject<Manage>, Id(id): Id) -> Reply {
-    no_content(engine.delete_endpoint(&access, &id).await?)
+    no_content(engine.endpoints.delete(&access, &id).await?)
 }
 
 /// An endpoint's successes and failures in the last day
 #[utoipa::path(get, path = "/v1/projects/{project}/endpoints/{endpoint}/activity", responses((status = OK, body = Activity)))]
 async fn get_activity(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.endpoint_activity(&access, &id).await?)
+    ok(engine.activity.of_endpoint(&access, &id).await?)
 }
 
 /// Read the secrets that sign for an endpoint
 #[utoipa::path(get, path = "/v1/projects/{project}/endpoints/{endpoint}/secret", responses((status = OK, body = Secrets)))]
 async fn get_secret(engine: Shared, InProject(access): InProject<Manage>, Id(id): Id) -> Reply {
-    ok(engine.get_secrets(&access, &id).await?)
+    ok(engine.secrets.get(&access, &id).await?)
 }
 
 /// Give an endpoint a new secret
@@ -101,7 +101,7 @@ async fn rotate_secret(
     Id(id): Id,
     Json(rotation): Json<Rotation>,
 ) -> Reply {
-    ok(engine.rotate_secret(&access, &id, rotation).await?)
+    ok(engine.secrets.rotate(&access, &id, rotation).await?)
 }
 
 /// Send a type's example to this endpoint alone
@@ -113,7 +113,7 @@ async fn send_test(
     Id(id): Id,
     Json(test): Json<TestEvent>,
 ) -> Reply {
-    accepted(engine.send_test(&access, &id, test).await?)
+    accepted(engine.publishing.send_test(&access, &id, test).await?)
 }
 
 /// Say that the receiver is back
@@ -122,5 +122,5 @@ async fn send_test(
 #[utoipa::path(post, path = "/v1/projects/{project}/endpoints/{endpoint}/resume",
     responses((status = ACCEPTED, body = EndpointView)))]
 async fn resume_endpoint(engine: Shared, InProject(access): InProject<Manage>, Id(id): Id) -> Reply {
-    accepted(engine.resume_endpoint(&access, &id).await?)
+    accepted(engine.endpoints.resume(&access, &id).await?)
 }

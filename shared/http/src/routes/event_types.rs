@@ -1,8 +1,7 @@
 //! The catalogue.
 
-use hookspan_core::access::{Administer, AnyKey};
-use hookspan_core::event_type::{EventType, EventTypeFields};
-use hookspan_core::page::{Page, Paging};
+use hookspan_api::{EventType, EventTypeFields, Page, Paging};
+use hookspan_core::service::{Administer, AnyKey, Saved};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -25,7 +24,7 @@ async fn list_event_types(
     Permitted(permit): Permitted<AnyKey>,
     Query(paging): Query<Paging>,
 ) -> Reply {
-    ok(engine.list_event_types(&permit, &paging).await?)
+    ok(engine.catalogue.list(&permit, &paging).await?)
 }
 
 /// Add an event type, or replace it
@@ -37,14 +36,14 @@ async fn put_event_type(
     Id(name): Id,
     Json(fields): Json<EventTypeFields>,
 ) -> Reply {
-    let (event_type, new) = engine.put_event_type(&permit, &name, fields).await?;
-    if new { created(event_type) } else { ok(event_type) }
+    let (event_type, saved) = engine.catalogue.put(&permit, &name, fields).await?;
+    if saved == Saved::Created { created(event_type) } else { ok(event_type) }
 }
 
 /// Read an event type
 #[utoipa::path(get, path = "/v1/event-types/{name}", responses((status = OK, body = EventType)))]
 async fn get_event_type(engine: Shared, Permitted(permit): Permitted<AnyKey>, Id(name): Id) -> Reply {
-    ok(engine.get_event_type(&permit, &name).await?)
+    ok(engine.catalogue.get(&permit, &name).await?)
 }
 
 /// Take an event type out of the catalogue
@@ -52,5 +51,5 @@ async fn get_event_type(engine: Shared, Permitted(permit): Permitted<AnyKey>, Id
 /// Events that were published with it are still delivered.
 #[utoipa::path(delete, path = "/v1/event-types/{name}", responses((status = NO_CONTENT)))]
 async fn delete_event_type(engine: Shared, Permitted(permit): Permitted<Administer>, Id(name): Id) -> Reply {
-    no_content(engine.delete_event_type(&permit, &name).await?)
+    no_content(engine.catalogue.delete(&permit, &name).await?)
 }

@@ -1,8 +1,7 @@
 //! Reading and erasing events.
 
-use hookspan_core::access::{Administer, Read};
-use hookspan_core::event::{EventQuery, EventView, FeedQuery};
-use hookspan_core::page::Page;
+use hookspan_api::{EventQuery, EventView, FeedQuery, Page};
+use hookspan_core::service::{Administer, Read};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -23,13 +22,13 @@ async fn list_events(
     InProject(access): InProject<Read>,
     Query(query): Query<EventQuery>,
 ) -> Reply {
-    ok(engine.list_events(&access, &query).await?)
+    ok(engine.events.list(&access, &query).await?)
 }
 
 /// Read an event, with why each other endpoint got no delivery
 #[utoipa::path(get, path = "/v1/projects/{project}/events/{event}", responses((status = OK, body = EventView)))]
 async fn get_event(engine: Shared, InProject(access): InProject<Read>, Id(id): Id) -> Reply {
-    ok(engine.get_event(&access, &id).await?)
+    ok(engine.events.get(&access, &id).await?)
 }
 
 /// Erase an event's payload, tags and stored responses, and cancel what is owed
@@ -37,7 +36,7 @@ async fn get_event(engine: Shared, InProject(access): InProject<Read>, Id(id): I
 /// Its idempotency key stays used.
 #[utoipa::path(delete, path = "/v1/projects/{project}/events/{event}", responses((status = NO_CONTENT)))]
 async fn erase_event(engine: Shared, InProject(access): InProject<Administer>, Id(id): Id) -> Reply {
-    no_content(engine.erase_event(&access, &id).await?)
+    no_content(engine.events.erase(&access, &id).await?)
 }
 
 /// Poll for events, oldest first
@@ -49,5 +48,5 @@ async fn get_feed(
     InProject(access): InProject<Read>,
     Query(query): Query<FeedQuery>,
 ) -> Reply {
-    ok(engine.feed(&access, &query).await?)
+    ok(engine.events.feed(&access, &query).await?)
 }

@@ -2,10 +2,8 @@
 
 use axum::http::header::HOST;
 use axum::http::{HeaderMap, Uri};
-use hookspan_core::Caller;
-use hookspan_core::access::{Administer, AnyKey};
-use hookspan_core::key::{ApiKey, NewKey, NewPortalLink, PortalLink};
-use hookspan_core::page::{Page, Paging};
+use hookspan_api::{ApiKey, CallerView, NewKey, NewPortalLink, Page, Paging, PortalLink};
+use hookspan_core::service::{Administer, AnyKey};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -22,9 +20,9 @@ pub fn routes() -> Routes {
 }
 
 /// The id and scope of the key that asks
-#[utoipa::path(get, path = "/v1/whoami", responses((status = OK, body = Caller)))]
+#[utoipa::path(get, path = "/v1/whoami", responses((status = OK, body = CallerView)))]
 async fn whoami(Permitted(permit): Permitted<AnyKey>) -> Reply {
-    ok(permit.caller)
+    ok(permit.caller.view())
 }
 
 /// Make a key, which is shown only this once
@@ -34,7 +32,7 @@ async fn create_key(
     Permitted(permit): Permitted<Administer>,
     Json(new): Json<NewKey>,
 ) -> Reply {
-    created(engine.create_key(&permit, new).await?)
+    created(engine.keys.create(&permit, new).await?)
 }
 
 /// List keys, by id
@@ -44,13 +42,13 @@ async fn list_keys(
     Permitted(permit): Permitted<Administer>,
     Query(paging): Query<Paging>,
 ) -> Reply {
-    ok(engine.list_keys(&permit, &paging).await?)
+    ok(engine.keys.list(&permit, &paging).await?)
 }
 
 /// Revoke a key; it stops within 5 s
 #[utoipa::path(delete, path = "/v1/keys/{key}", responses((status = NO_CONTENT)))]
 async fn revoke_key(engine: Shared, Permitted(permit): Permitted<Administer>, Id(id): Id) -> Reply {
-    no_content(engine.revoke_key(&permit, &id).await?)
+    no_content(engine.keys.revoke(&permit, &id).await?)
 }
 
 /// Make a link to the portal, with a `project` key's rights
@@ -68,11 +66,11 @@ async fn create_portal_link(
     let scheme = header("x-forwarded-proto").or(uri.scheme_str()).unwrap_or("http");
     let host =
         header(HOST.as_str()).or(uri.authority().map(|authority| authority.as_str())).unwrap_or_default();
-    created(engine.create_portal_link(&access, new, &format!("{scheme}://{host}")).await?)
+    created(engine.keys.create_link(&access, new, &format!("{scheme}://{host}")).await?)
 }
 
 /// Revoke all of a project's portal links
 #[utoipa::path(delete, path = "/v1/projects/{project}/portal-links", responses((status = NO_CONTENT)))]
 async fn revoke_portal_links(engine: Shared, InProject(access): InProject<Administer>) -> Reply {
-    no_content(engine.revoke_portal_links(&access).await?)
+    no_content(engine.keys.revoke_links(&access).await?)
 }

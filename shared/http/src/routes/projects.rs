@@ -1,8 +1,7 @@
 //! Projects.
 
-use hookspan_core::access::{Administer, Oversee, Read};
-use hookspan_core::page::{Page, Paging};
-use hookspan_core::project::{NewProject, ProjectFields, ProjectView};
+use hookspan_api::{NewProject, Page, Paging, ProjectFields, ProjectView};
+use hookspan_core::service::{Administer, Oversee, Read};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -25,7 +24,7 @@ async fn create_project(
     Permitted(permit): Permitted<Administer>,
     Json(new): Json<NewProject>,
 ) -> Reply {
-    created(engine.create_project(&permit, new).await?)
+    created(engine.projects.create(&permit, new).await?)
 }
 
 /// List projects, by id
@@ -35,13 +34,13 @@ async fn list_projects(
     Permitted(permit): Permitted<Oversee>,
     Query(paging): Query<Paging>,
 ) -> Reply {
-    ok(engine.list_projects(&permit, &paging).await?)
+    ok(engine.projects.list(&permit, &paging).await?)
 }
 
 /// Read a project
 #[utoipa::path(get, path = "/v1/projects/{project}", responses((status = OK, body = ProjectView)))]
 async fn get_project(engine: Shared, InProject(access): InProject<Read>) -> Reply {
-    ok(engine.get_project(&access))
+    ok(engine.projects.get(&access))
 }
 
 /// Change a project
@@ -52,11 +51,11 @@ async fn update_project(
     InProject(access): InProject<Administer>,
     Json(fields): Json<ProjectFields>,
 ) -> Reply {
-    ok(engine.update_project(&access, fields).await?)
+    ok(engine.projects.update(&access, fields).await?)
 }
 
 /// Erase a project, with its endpoints, events and keys
 #[utoipa::path(delete, path = "/v1/projects/{project}", responses((status = NO_CONTENT)))]
 async fn delete_project(engine: Shared, InProject(access): InProject<Administer>) -> Reply {
-    no_content(engine.delete_project(&access).await?)
+    no_content(engine.projects.delete(&access).await?)
 }

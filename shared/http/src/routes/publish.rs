@@ -1,9 +1,9 @@
 //! The publish routes, which the ingest function serves too.
 
 use axum::body::Body;
-use hookspan_core::access::Publish;
-use hookspan_core::event::{Accepted, Batch, BatchResults, NewEvent};
-use hookspan_core::{json, limits};
+use hookspan_api::{Accepted, Batch, BatchResults, NewEvent};
+use hookspan_core::service::Publish;
+use hookspan_model::{json, limits};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -34,7 +34,7 @@ async fn publish_event(
     let event = json::parse(&body.bytes)?;
     // The event has its own copy of the payload, which keeps the body's room.
     drop(body.bytes);
-    accepted(engine.publish(&access, event, key.as_deref()).await?)
+    accepted(engine.publishing.publish(&access, event, key.as_deref()).await?)
 }
 
 /// Publish up to 100 events, each with a result of its own
@@ -49,5 +49,5 @@ async fn publish_batch(
     body: Body,
 ) -> Reply {
     let body = body::read(body, limits::BATCH_BYTES).await?;
-    ok(engine.publish_batch(&permit, json::parse(&body.bytes)?, key.as_deref()).await?)
+    ok(engine.publishing.batch(&permit, json::parse(&body.bytes)?, key.as_deref()).await?)
 }

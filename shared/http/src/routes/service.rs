@@ -1,8 +1,8 @@
 //! The deployment itself.
 
 use axum::http::StatusCode;
-use hookspan_core::access::{Administer, Oversee};
-use hookspan_core::status::DeploymentStatus;
+use hookspan_api::DeploymentStatus;
+use hookspan_core::service::{Administer, Oversee};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -40,7 +40,7 @@ async fn get_openapi() -> Reply {
 /// How the deployment is doing
 #[utoipa::path(get, path = "/v1/status", responses((status = OK, body = DeploymentStatus)))]
 async fn get_status(engine: Shared, Permitted(permit): Permitted<Oversee>) -> Reply {
-    ok(engine.status(&permit).await?)
+    ok(engine.deployment.status(&permit).await?)
 }
 
 /// Seal every signing secret under a new key
@@ -48,6 +48,6 @@ async fn get_status(engine: Shared, Permitted(permit): Permitted<Oversee>) -> Re
 /// No signing secret changes. `moving_secrets` is true until it is done.
 #[utoipa::path(post, path = "/v1/key-ring/rotate", responses((status = ACCEPTED, body = DeploymentStatus)))]
 async fn rotate_key_ring(engine: Shared, Permitted(permit): Permitted<Administer>) -> Reply {
-    engine.rotate_key_ring(&permit).await?;
-    accepted(engine.status(&permit.caller.permit()?).await?)
+    engine.deployment.rotate_key_ring(&permit).await?;
+    accepted(engine.deployment.status(&permit.caller.permit()?).await?)
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hookspan_core::ports::{RESPONSE_KEPT, Reply, Request, Sender};
+use hookspan_core::ports::{Reply, Request, Sender};
+use hookspan_model::limits::RESPONSE_KEPT;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::receiver::{OK, Receiver, read_request, stay_silent};

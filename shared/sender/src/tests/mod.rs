@@ -11,7 +11,7 @@ mod tls;
 
 use std::time::Duration;
 
-use hookspan_core::ports::{Reply, Request, Sender};
+use hookspan_core::ports::{Destination, Reply, Request, Sender};
 use hookspan_core::settings::Settings;
 
 use self::name_server::NameServer;
@@ -46,12 +46,17 @@ impl Rig {
     }
 
     async fn vet(&self, url: &str) -> Result<(), String> {
-        self.sender.vet(&url.parse().unwrap()).await
+        self.sender.vet(&Destination::Url(url.parse().unwrap())).await
     }
 }
 
 fn request(url: &str) -> Request {
-    Request { url: url.parse().unwrap(), headers: Default::default(), body: "{}".into(), timeout: AMPLE }
+    Request {
+        destination: Destination::Url(url.parse().unwrap()),
+        headers: Default::default(),
+        body: "{}".into(),
+        timeout: AMPLE,
+    }
 }
 
 fn answered(status: u16, body: &str) -> Reply {

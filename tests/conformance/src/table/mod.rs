@@ -5,7 +5,7 @@ mod writes;
 
 use std::sync::Arc;
 
-use hookspan_core::ports::{Change, Durability, Expect, Item, Key, Table, Write, Written};
+use hookspan_core::ports::{Durability, Expect, Item, ItemKey, Operation, Table, Write, Written};
 pub use ranges::*;
 pub use writes::*;
 
@@ -39,16 +39,16 @@ macro_rules! table_suite {
 type Subject = Arc<dyn Table>;
 
 fn item(partition: &str, sort: &str) -> Item {
-    let (key, body) = (Key::new(partition, sort), format!(r#"{{"mark":"{}"}}"#, unique()));
+    let (key, body) = (ItemKey::new(partition, sort), format!(r#"{{"mark":"{}"}}"#, unique()));
     Item { key, format: 1, revision: rand::random(), body, blob: None, expires: None }
 }
 
 fn put(item: &Item, expect: Expect) -> Write {
-    Write { change: Change::Put(item.clone(), Vec::new()), expect }
+    Write { operation: Operation::Put(item.clone(), Vec::new()), expect }
 }
 
 fn delete(item: &Item, expect: Expect) -> Write {
-    Write { change: Change::Delete(item.key.clone()), expect }
+    Write { operation: Operation::Delete(item.key.clone()), expect }
 }
 
 async fn done(table: &Subject, write: Write) {

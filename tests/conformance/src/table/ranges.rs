@@ -1,6 +1,8 @@
 //! Ranges over partitions and over indexes.
 
-use hookspan_core::ports::{Change, Durability, Expect, Index, Item, Key, Listing, Order, Range, Write};
+use hookspan_core::ports::{
+    Durability, Expect, Index, IndexKey, Item, ItemKey, Operation, Order, Range, Write,
+};
 
 use super::{Subject, delete, done, item, put};
 use crate::{becomes, unique};
@@ -92,10 +94,10 @@ pub async fn large_items_page_without_gaps_or_blobs(table: Subject) {
 }
 
 fn listed(item: &Item, places: &[(Index, &str, &str)], expect: Expect) -> Write {
-    let listings = places
+    let index_keys = places
         .iter()
-        .map(|(index, partition, sort)| Listing { index: *index, key: Key::new(*partition, *sort) });
-    Write { change: Change::Put(item.clone(), listings.collect()), expect }
+        .map(|(index, partition, sort)| IndexKey { index: *index, key: ItemKey::new(*partition, *sort) });
+    Write { operation: Operation::Put(item.clone(), index_keys.collect()), expect }
 }
 
 async fn lists(table: &Subject, index: Index, range: Range, expected: &[(&str, &Item)]) {

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use hookspan_core::ports::{Durability, Expect, Item, Write, Written};
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 
 use super::{Subject, delete, done, item, put};
 use crate::unique;

@@ -24,7 +24,7 @@ mod queue {
     use std::sync::Arc;
 
     use hookspan_conformance::Queues;
-    use hookspan_core::turns::Caps;
+    use hookspan_core::flow::Caps;
     use hookspan_embedded::MemoryQueue;
 
     fn queues() -> Queues<MemoryQueue> {

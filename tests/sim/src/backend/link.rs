@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use crate::plan::Hosting;
 use futures::future::{Either, select};
 use hookspan_core::Engine;
-use hookspan_core::clock::CorrectedClock;
-use hookspan_core::ports::{Clock, PortError, PortResult, Ports};
-use hookspan_core::settings::Hosting;
-use hookspan_core::time::{Time, millis};
+use hookspan_core::ports::{Capabilities, Clock, PortError, PortResult, Ports};
+use hookspan_core::process::clock::CorrectedClock;
+use hookspan_core::settings::Settings;
 use hookspan_core::timing::TABLE_CALL;
+use hookspan_model::time::{Time, millis};
+use hookspan_model::words::SecretStorage;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
@@ -72,8 +74,13 @@ impl Link {
         Arc::new(Self { world: world.clone(), role, clock, ended: false.into(), ending: Notify::new() })
     }
 
-    pub async fn engine(self: &Arc<Self>, hosting: Hosting) -> hookspan_core::Result<Engine> {
+    pub async fn engine(self: &Arc<Self>, hosting: Hosting) -> hookspan_model::Result<Engine> {
+        let (capabilities, secret_storage) = match hosting {
+            Hosting::Functions(storage) => (Capabilities::AWS, storage),
+            Hosting::OneProcess => (Capabilities::EMBEDDED, SecretStorage::Sealed),
+        };
         let ports = Ports {
+            capabilities,
             table: self.clone(),
             queue: self.clone(),
             vault: self.clone(),
@@ -83,11 +90,7 @@ impl Link {
         };
         #[cfg(test)]
         let ports = self.world.traps.around(self.role, ports);
-        let settings = self.world.plan.settings.clone();
-        match hosting {
-            Hosting::Functions(storage) => Ok(Engine::for_function(ports, settings, storage)),
-            Hosting::OneProcess => Engine::for_one_process(ports, settings).await,
-        }
+        Engine::start(ports, Settings { secret_storage, ..self.world.plan.settings.clone() }).await
     }
 
     /// Waits for a reply that AWS has just sent, and shows its date to the process's clock.

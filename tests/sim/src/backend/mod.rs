@@ -7,6 +7,6 @@ mod table;
 mod vault;
 
 pub use link::{Link, Role};
-pub use queue::{Lane, Queues, Receipt};
+pub use queue::{QueueName, Queues, Receipt};
 pub use table::Table;
 pub use vault::Vault;

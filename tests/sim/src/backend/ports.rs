@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hookspan_core::message::DeadLetter;
 use hookspan_core::ports::{
-    ADMIN_KEY_SECRET, Change, Durability, Index, IndexEntry, Item, Key, Outgoing, PortError, PortResult,
-    Queue, Random, Range, Reply, Request, Sender, Slice, Table, Vault, Write, Written,
+    ADMIN_KEY_SECRET, DeadLetter, Destination, Durability, Index, IndexEntry, Item, ItemKey, Operation,
+    Outgoing, PortError, PortResult, Queue, Random, Range, Reply, Request, Sender, Slice, Table, Vault,
+    Write, Written,
 };
-use hookspan_core::time::MINUTE;
 use hookspan_core::timing::TABLE_CALL;
+use hookspan_model::time::MINUTE;
 use secrecy::SecretString;
-use url::Url;
 
-use super::Lane;
+use super::QueueName;
 use super::link::{Link, Role, Service};
 use super::table::{ITEM_BYTES, size};
 use crate::fault::Fault;
@@ -39,7 +38,7 @@ impl Random for Link {
 fn apply(world: &World, write: &Write, durability: Durability) -> Written {
     let now = world.now();
     let written = world.table.lock().at(now).write(write.clone(), durability, now);
-    if let (Written::Done, Change::Put(item, _)) = (&written, &write.change) {
+    if let (Written::Done, Operation::Put(item, _)) = (&written, &write.operation) {
         if size(item) > ITEM_BYTES {
             world.fail(Check::Limits, format_args!("an item of {} bytes", size(item)));
         }
@@ -51,7 +50,7 @@ fn apply(world: &World, write: &Write, durability: Durability) -> Written {
 
 #[async_trait]
 impl Table for Link {
-    async fn get(&self, key: &Key) -> PortResult<Option<Item>> {
+    async fn get(&self, key: &ItemKey) -> PortResult<Option<Item>> {
         self.read(Service::Table, |world| world.table.lock().at(world.now()).get(key)).await
     }
 
@@ -131,14 +130,14 @@ impl Queue for Link {
             let body = Arc::<str>::from(message.encode());
             self.check_message(&body, delay);
             let delay = self.world.plan.as_queued(delay);
-            encoded.push((Lane::from(queue), message.project(), body, delay));
+            encoded.push((QueueName::from(queue), message.project(), body, delay));
         }
         let effect = move |world: &World| {
-            for (lane, group, body, delay) in &encoded {
+            for (queue_name, group, body, delay) in &encoded {
                 for _ in 0..1 + usize::from(world.strikes(Fault::Duplicate)) {
                     let held_up = if world.strikes(Fault::Reorder) { 30_000 } else { 0 };
                     let visible_at = world.now() + *delay + world.millis(0, held_up);
-                    world.queues.send(*lane, *group, body.clone(), visible_at);
+                    world.queues.send(*queue_name, *group, body.clone(), visible_at);
                 }
             }
         };
@@ -159,8 +158,11 @@ impl Queue for Link {
     }
 
     async fn waiting(&self) -> PortResult<u64> {
-        let ready = |world: &World, lane| world.queues.at(lane, world.now()).ready() as u64;
-        self.read(Service::Other, |world| ready(world, Lane::Deliveries) + ready(world, Lane::Retries)).await
+        let ready = |world: &World, queue_name| world.queues.at(queue_name, world.now()).ready() as u64;
+        self.read(Service::Other, |world| {
+            ready(world, QueueName::Deliveries) + ready(world, QueueName::Retries)
+        })
+        .await
     }
 }
 
@@ -211,7 +213,7 @@ impl Vault for Link {
 
 #[async_trait]
 impl Sender for Link {
-    async fn vet(&self, url: &Url) -> Result<(), String> {
+    async fn vet(&self, Destination::Url(url): &Destination) -> Result<(), String> {
         receiver::addressed(url).map(drop).ok_or_else(|| "its address is not public".to_owned())
     }
 

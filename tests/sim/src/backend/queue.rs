@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hookspan_core::id::Incarnation;
 use hookspan_core::ports::WorkQueue;
-use hookspan_core::time::Time;
+use hookspan_model::id::Incarnation;
+use hookspan_model::time::Time;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
@@ -18,13 +18,13 @@ const IN_FLIGHT: usize = 120_000;
 const NOISY: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
+pub enum QueueName {
     Deliveries,
     Retries,
     Intake,
 }
 
-impl From<WorkQueue> for Lane {
+impl From<WorkQueue> for QueueName {
     fn from(queue: WorkQueue) -> Self {
         if queue == WorkQueue::Deliveries { Self::Deliveries } else { Self::Retries }
     }
@@ -39,7 +39,7 @@ struct Stored {
 }
 
 pub struct Receipt {
-    pub lane: Lane,
+    pub queue_name: QueueName,
     pub id: u64,
     pub body: Arc<str>,
     pub receives: u32,
@@ -128,31 +128,37 @@ impl Queues {
         Self(std::array::from_fn(|_| (Mutex::new(queue()), Notify::new())))
     }
 
-    pub fn at(&self, lane: Lane, now: Time) -> MutexGuard<'_, Queue> {
-        let mut queue = self.0[lane as usize].0.lock();
+    pub fn at(&self, queue_name: QueueName, now: Time) -> MutexGuard<'_, Queue> {
+        let mut queue = self.0[queue_name as usize].0.lock();
         queue.show_what_is_due(now);
         queue
     }
 
-    pub fn changed(&self, lane: Lane) -> &Notify {
-        &self.0[lane as usize].1
+    pub fn changed(&self, queue_name: QueueName) -> &Notify {
+        &self.0[queue_name as usize].1
     }
 
-    pub fn send(&self, lane: Lane, group: Incarnation, body: Arc<str>, visible_at: Time) {
-        let mut queue = self.0[lane as usize].0.lock();
+    pub fn send(&self, queue_name: QueueName, group: Incarnation, body: Arc<str>, visible_at: Time) {
+        let mut queue = self.0[queue_name as usize].0.lock();
         queue.sent += 1;
         let message = Stored { id: queue.sent, group, body, receives: 0 };
         queue.hide(message, visible_at);
-        self.changed(lane).notify_one();
+        self.changed(queue_name).notify_one();
     }
 
-    pub fn receive(&self, lane: Lane, most: usize, visibility: Duration, now: Time) -> Vec<Receipt> {
-        let (mut queue, mut receipts, visible_at) = (self.at(lane, now), Vec::new(), now + visibility);
+    pub fn receive(
+        &self,
+        queue_name: QueueName,
+        most: usize,
+        visibility: Duration,
+        now: Time,
+    ) -> Vec<Receipt> {
+        let (mut queue, mut receipts, visible_at) = (self.at(queue_name, now), Vec::new(), now + visibility);
         while receipts.len() < most && queue.can_receive() {
             let Some(mut message) = queue.take() else { break };
             message.receives += 1;
             let Stored { id, body, receives, .. } = message.clone();
-            receipts.push(Receipt { lane, id, body, receives, received_at: now, visible_at });
+            receipts.push(Receipt { queue_name, id, body, receives, received_at: now, visible_at });
             queue.hide(message, visible_at);
         }
         receipts
@@ -160,16 +166,16 @@ impl Queues {
 
     /// Hides the message until then, or else deletes it. A receipt that has run out does nothing.
     pub fn settle(&self, receipt: &Receipt, until: Option<Time>) {
-        let mut queue = self.0[receipt.lane as usize].0.lock();
+        let mut queue = self.0[receipt.queue_name as usize].0.lock();
         if let Some((message, until)) = queue.unhide((receipt.visible_at, receipt.id)).zip(until) {
             queue.hide(message, until);
         }
-        self.changed(receipt.lane).notify_one();
+        self.changed(receipt.queue_name).notify_one();
     }
 
     pub fn purge_work(&self) {
-        for lane in [Lane::Deliveries, Lane::Retries] {
-            let queue = &mut *self.0[lane as usize].0.lock();
+        for queue_name in [QueueName::Deliveries, QueueName::Retries] {
+            let queue = &mut *self.0[queue_name as usize].0.lock();
             *queue = Queue {
                 sent: queue.sent,
                 fair: queue.fair,
@@ -186,14 +192,14 @@ impl Queues {
 
 #[cfg(test)]
 mod tests {
-    use hookspan_core::time::MINUTE;
+    use hookspan_model::time::MINUTE;
 
     use super::*;
 
     fn queues_with(fair_queuing: bool, groups: impl IntoIterator<Item = u64>) -> Queues {
         let queues = Queues::new(&Plan { fair_queuing, ..Plan::standard() });
         for group in groups {
-            queues.send(Lane::Retries, Incarnation(group), group.to_string().into(), Time(0));
+            queues.send(QueueName::Retries, Incarnation(group), group.to_string().into(), Time(0));
         }
         queues
     }
@@ -201,7 +207,7 @@ mod tests {
     #[test]
     fn at_the_limit_on_messages_in_flight_nothing_is_received() {
         let queues = queues_with(false, std::iter::repeat_n(1, IN_FLIGHT + 1));
-        let receive = || queues.receive(Lane::Retries, usize::MAX, MINUTE, Time(0));
+        let receive = || queues.receive(QueueName::Retries, usize::MAX, MINUTE, Time(0));
         let receipts = receive();
         assert_eq!((receipts.len(), receive().len()), (IN_FLIGHT, 0));
         queues.settle(&receipts[0], None);
@@ -212,7 +218,7 @@ mod tests {
     fn fair_queuing_serves_a_noisy_group_last() {
         for (fair, place) in [(true, NOISY), (false, 100)] {
             let queues = queues_with(fair, std::iter::repeat_n(1, 100).chain([2]));
-            let receipts = queues.receive(Lane::Retries, usize::MAX, MINUTE, Time(0));
+            let receipts = queues.receive(QueueName::Retries, usize::MAX, MINUTE, Time(0));
             assert_eq!(receipts.iter().position(|receipt| &*receipt.body == "2"), Some(place));
         }
     }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hookspan_core::ports::{
-    Change, Durability, Expect, Index, IndexEntry, Item, Key, Listing, Order, Range, Slice, Write, Written,
+    Durability, Expect, Index, IndexEntry, IndexKey, Item, ItemKey, Operation, Order, Range, Slice, Write,
+    Written,
 };
-use hookspan_core::time::{Time, millis};
+use hookspan_model::time::{Time, millis};
 
 use crate::plan::Plan;
 
@@ -18,7 +19,7 @@ const PAGE_BYTES: usize = 1 << 20;
 
 struct Row {
     item: Item,
-    listings: Vec<Listing>,
+    index_keys: Vec<IndexKey>,
 }
 
 type Version = Option<Arc<Row>>;
@@ -27,11 +28,11 @@ type Version = Option<Arc<Row>>;
 struct Sorted(BTreeMap<String, BTreeMap<String, Arc<Row>>>);
 
 impl Sorted {
-    fn get(&self, key: &Key) -> Option<&Arc<Row>> {
+    fn get(&self, key: &ItemKey) -> Option<&Arc<Row>> {
         self.0.get(&key.partition)?.get(&key.sort)
     }
 
-    fn set(&mut self, key: &Key, row: Version) -> Version {
+    fn set(&mut self, key: &ItemKey, row: Version) -> Version {
         let Some(partition) = self.0.get_mut(&key.partition) else {
             self.0.extend(row.map(|row| (key.partition.clone(), [(key.sort.clone(), row)].into())));
             return None;
@@ -80,7 +81,7 @@ pub struct Table {
     changes: u64,
     expiring: BTreeMap<(Time, u64), Arc<Row>>,
     /// What each write since the last sync replaced.
-    unsynced: Vec<(Key, Version)>,
+    unsynced: Vec<(ItemKey, Version)>,
     /// The write units of each partition in one second.
     load: (u64, HashMap<String, usize>),
     index_lag: Duration,
@@ -114,17 +115,17 @@ impl Table {
         }
         while let Some(change) = self.lagging.first_entry().filter(|change| change.key().0 <= now) {
             let (old, new) = change.remove();
-            for listing in old.iter().flat_map(|old| &old.listings) {
-                self.indexes[listing.index as usize].set(&listing.key, None);
+            for index_key in old.iter().flat_map(|old| &old.index_keys) {
+                self.indexes[index_key.index as usize].set(&index_key.key, None);
             }
-            for listing in new.iter().flat_map(|new| &new.listings) {
-                self.indexes[listing.index as usize].set(&listing.key, new.clone());
+            for index_key in new.iter().flat_map(|new| &new.index_keys) {
+                self.indexes[index_key.index as usize].set(&index_key.key, new.clone());
             }
         }
         self
     }
 
-    pub fn get(&self, key: &Key) -> Option<Item> {
+    pub fn get(&self, key: &ItemKey) -> Option<Item> {
         self.items.get(key).map(|row| row.item.clone())
     }
 
@@ -148,14 +149,14 @@ impl Table {
 
     pub fn write(&mut self, write: Write, durability: Durability, now: Time) -> Written {
         if !self.allows(&write) {
-            return match (self.get(write.key()), &write.change) {
-                (Some(found), Change::Put(own, _)) if found.revision == own.revision => Written::Done,
+            return match (self.get(write.key()), &write.operation) {
+                (Some(found), Operation::Put(own, _)) if found.revision == own.revision => Written::Done,
                 (found, _) => Written::Conflict(found),
             };
         }
-        let (key, row) = match write.change {
-            Change::Put(item, listings) => (item.key.clone(), Some(Arc::new(Row { item, listings }))),
-            Change::Delete(key) => (key, None),
+        let (key, row) = match write.operation {
+            Operation::Put(item, index_keys) => (item.key.clone(), Some(Arc::new(Row { item, index_keys }))),
+            Operation::Delete(key) => (key, None),
         };
         let old = self.set(&key, row, now);
         match durability {
@@ -165,14 +166,16 @@ impl Table {
         Written::Done
     }
 
-    /// Whether the item's partition, and those of its listings, have units left in this second.
+    /// Whether the item's partition, and those of its places in the indexes, have units left in this second.
     pub fn admits(&mut self, write: &Write, now: Time) -> bool {
-        let (Change::Put(item, listings), false) = (&write.change, self.embedded) else { return true };
+        let (Operation::Put(item, index_keys), false) = (&write.operation, self.embedded) else {
+            return true;
+        };
         let (second, load) = &mut self.load;
         if std::mem::replace(second, now.seconds()) != now.seconds() {
             load.clear();
         }
-        let listed = listings.iter().map(|listing| (&listing.key.partition, 1));
+        let listed = index_keys.iter().map(|index_key| (&index_key.key.partition, 1));
         let costs = listed.chain([(&item.key.partition, size(item).div_ceil(1024))]);
         let full = |(partition, _): (&String, _)| load.get(partition) >= Some(&self.partition_units);
         if costs.clone().any(full) {
@@ -215,7 +218,7 @@ impl Table {
         self.items.0.values().flat_map(BTreeMap::values).map(|row| &row.item)
     }
 
-    fn set(&mut self, key: &Key, new: Version, now: Time) -> Version {
+    fn set(&mut self, key: &ItemKey, new: Version, now: Time) -> Version {
         let old = self.items.set(key, new.clone());
         let by_chance = |most: Duration, chance: u64| Duration::from_millis(chance % (millis(most) + 1));
         let ttl_lag = self.ttl_lag;
@@ -226,7 +229,7 @@ impl Table {
             self.expiring.remove(&expiry);
         }
         self.expiring.extend(new.as_ref().and_then(expiry).zip(new.clone()));
-        if old.iter().chain(&new).any(|row| !row.listings.is_empty()) {
+        if old.iter().chain(&new).any(|row| !row.index_keys.is_empty()) {
             self.changes += 1;
             let hasher = BuildHasherDefault::<DefaultHasher>::default();
             let at = &mut self.indexed_at[hasher.hash_one(key) as usize % 64];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 use secrecy::SecretString;
 
 struct Version {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hookspan_core::time::{MINUTE, SECOND, Time};
 use hookspan_core::{Engine, Share};
+use hookspan_model::time::{MINUTE, SECOND, Time};
 use tokio::time::{sleep, timeout};
 
 use super::Deployment;
@@ -65,7 +65,7 @@ impl Deployment {
                 self.spawn(|deployment| async move {
                     deployment
                         .invoke(Role::Sweep, async |engine, deadline| {
-                            engine.sweep(Share { share, of }, deadline).await
+                            engine.sweep.run(Share { share, of }, deadline).await
                         })
                         .await;
                 });

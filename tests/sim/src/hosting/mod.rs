@@ -9,13 +9,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::plan::Hosting;
 use hookspan_core::Engine;
-use hookspan_core::message::Message;
-use hookspan_core::ports::{ADMIN_KEY_SECRET, Received, Verdict, WorkQueue};
-use hookspan_core::settings::{Hosting, SecretStorage};
-use hookspan_core::time::{HOUR, SECOND, Time, millis};
+use hookspan_core::ports::{ADMIN_KEY_SECRET, Message, Received, Verdict, WorkQueue};
+use hookspan_model::time::{HOUR, SECOND, Time, millis};
+use hookspan_model::words::SecretStorage;
 
-use crate::backend::{Lane, Link, Receipt, Role};
+use crate::backend::{Link, QueueName, Receipt, Role};
 use crate::fault::Fault;
 use crate::ledger::Check;
 use crate::world::{START, World};
@@ -46,8 +46,8 @@ impl Deployment {
             deployment.spawn(Self::keep_serving);
         } else {
             deployment.spawn(Self::sweep_each_minute);
-            for lane in [Lane::Deliveries, Lane::Retries, Lane::Intake] {
-                deployment.spawn(|deployment| deployment.map(lane));
+            for queue_name in [QueueName::Deliveries, QueueName::Retries, QueueName::Intake] {
+                deployment.spawn(|deployment| deployment.map(queue_name));
             }
         }
         deployment.spawn(Self::wreak_havoc);
@@ -119,7 +119,11 @@ impl Deployment {
     }
 
     fn open(&self, receipt: &Receipt) -> Option<Received> {
-        let queue = if receipt.lane == Lane::Deliveries { WorkQueue::Deliveries } else { WorkQueue::Retries };
+        let queue = if receipt.queue_name == QueueName::Deliveries {
+            WorkQueue::Deliveries
+        } else {
+            WorkQueue::Retries
+        };
         let message = Message::decode(&receipt.body).map_err(|error| self.world.fail(Check::NoFaults, error));
         Some(Received { queue, message: message.ok()?, receives: receipt.receives })
     }

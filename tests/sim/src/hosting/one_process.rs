@@ -5,16 +5,16 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::plan::Hosting;
 use futures::future::{join, join3, select};
 use hookspan_core::Engine;
-use hookspan_core::id::Incarnation;
-use hookspan_core::message::Message;
-use hookspan_core::settings::Hosting;
-use hookspan_core::time::{DAY, SECOND};
-use hookspan_core::turns::{Caps, Turns};
+use hookspan_core::flow::{Caps, Turns};
+use hookspan_core::ports::Message;
+use hookspan_model::id::Incarnation;
+use hookspan_model::time::{DAY, SECOND};
 
 use super::{Deployment, Process};
-use crate::backend::{Lane, Link, Role};
+use crate::backend::{Link, QueueName, Role};
 use crate::fault::Fault;
 
 const CAPS: Caps = Caps { first: 4, endpoint: 256, project: 1024, total: 2048 };
@@ -30,7 +30,7 @@ impl Deployment {
             {
                 let process = (link.clone(), engine.clone());
                 self.ready.borrow_mut()[Role::Serve as usize] = vec![process.clone()];
-                link.run(join3(self.dispatch(&process), self.sweep(&engine), engine.recover())).await;
+                link.run(join3(self.dispatch(&process), self.sweep(&engine), engine.sweep.recover())).await;
             }
             world.queues.purge_work();
             if world.strikes(Fault::PowerCut) {
@@ -44,11 +44,13 @@ impl Deployment {
 
     async fn dispatch(self: &Rc<Self>, process: &Process) {
         let (world, queues) = (&self.world, &self.world.queues);
-        let (turns, lanes) = (Rc::new(RefCell::new(Turns::new(CAPS))), [Lane::Deliveries, Lane::Retries]);
+        let (turns, queue_names) =
+            (Rc::new(RefCell::new(Turns::new(CAPS))), [QueueName::Deliveries, QueueName::Retries]);
         loop {
             // A message in memory stays hidden until it is settled.
-            for receipt in
-                lanes.into_iter().flat_map(|lane| queues.receive(lane, usize::MAX, DAY, world.now()))
+            for receipt in queue_names
+                .into_iter()
+                .flat_map(|queue_name| queues.receive(queue_name, usize::MAX, DAY, world.now()))
             {
                 let Some(received) = self.open(&receipt) else { continue };
                 let endpoint = match &received.message {
@@ -60,7 +62,7 @@ impl Deployment {
             for (turn, (receipt, received)) in std::iter::from_fn(|| turns.borrow_mut().start()) {
                 let ((link, engine), turns, began) = (process.clone(), turns.clone(), world.now());
                 self.spawn(|deployment| async move {
-                    if let Some(dispatched) = link.run(engine.dispatch(received, None)).await {
+                    if let Some(dispatched) = link.run(engine.worker.handle(received, None)).await {
                         turns.borrow_mut().finish(
                             turn,
                             deployment.world.now().since(began),
@@ -70,10 +72,10 @@ impl Deployment {
                     }
                 });
             }
-            let [first, second] = lanes.map(|lane| {
-                let queue = queues.at(lane, world.now());
+            let [first, second] = queue_names.map(|queue_name| {
+                let queue = queues.at(queue_name, world.now());
                 let next = if queue.can_receive() { Some(world.now()) } else { queue.next_visible() };
-                world.wait(queues.changed(lane), next)
+                world.wait(queues.changed(queue_name), next)
             });
             select(pin!(first), pin!(second)).await;
         }
@@ -81,11 +83,11 @@ impl Deployment {
 
     async fn sweep(&self, engine: &Engine) {
         loop {
-            let sweep = engine.sweep(Default::default(), engine.now() + SWEEP_FOR);
-            if let (_, Ok(swept_until)) = join(sweep, engine.swept_until()).await {
+            let sweep = engine.sweep.run(Default::default(), engine.process.now() + SWEEP_FOR);
+            if let (_, Ok(swept_until)) = join(sweep, engine.sweep.swept_until()).await {
                 self.world.table.lock().purge(swept_until, self.world.now());
             }
-            self.next_sweep(SECOND, || engine.now()).await;
+            self.next_sweep(SECOND, || engine.process.now()).await;
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use hookspan_core::delivery::{DeliveryView, Status};
-use hookspan_core::id::{DeliveryId, EventId};
-use hookspan_core::time::Time;
+use hookspan_api::DeliveryView;
+use hookspan_model::id::{DeliveryId, EventId};
+use hookspan_model::time::Time;
+use hookspan_model::words::Status;
 
 use super::{Check, Ledger, State};
 use crate::backend::{Table, Vault};

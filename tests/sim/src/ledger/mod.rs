@@ -10,10 +10,10 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash};
 use std::time::Duration;
 
-use hookspan_core::id::{DeliveryId, EventId, Incarnation};
-use hookspan_core::message::{DeadLetter, DeadReason, Route};
-use hookspan_core::ports::Item;
-use hookspan_core::time::{MINUTE, Time};
+use hookspan_core::ports::{DeadLetter, Item};
+use hookspan_model::id::{DeliveryId, EventId, Incarnation, Route};
+use hookspan_model::time::{MINUTE, Time};
+use hookspan_model::words::DeadReason;
 use hookspan_signature::Scheme;
 use serde::Deserialize;
 use url::Url;
@@ -22,10 +22,11 @@ pub use publication::{Publication, TYPES, number_in};
 pub use requests::{Arrival, ON_TIME};
 pub use timeline::Timeline;
 
-use crate::backend::{Lane, Receipt};
+use crate::backend::{QueueName, Receipt};
 use crate::fault::Fault;
 use crate::plan::Plan;
 use crate::receiver::{self, Behaviour};
+use crate::workload::Upheaval;
 use crate::world::START;
 
 /// In every payload, custom header and response.
@@ -184,13 +185,15 @@ pub struct Ledger {
     settings: hookspan_core::settings::Settings,
     /// The most that a time which the engine gives, such as an id's, may differ from the true one.
     skew: Duration,
+    has_wrong_clocks: bool,
     /// How many milliseconds the one machine's clock is ahead, if it was ever stepped.
     clock_error: Option<i64>,
 }
 
 impl Ledger {
     pub fn new(plan: &Plan) -> Self {
-        Self { settings: plan.settings.clone(), skew: plan.skew, ..Self::default() }
+        let has_wrong_clocks = plan.upheavals.iter().any(|one| matches!(one, Upheaval::WrongClock { .. }));
+        Self { settings: plan.settings.clone(), skew: plan.skew, has_wrong_clocks, ..Self::default() }
     }
 
     pub fn fail(&mut self, check: Check, now: Time, what: impl fmt::Display) {
@@ -317,7 +320,7 @@ impl Ledger {
     /// Only an intake message for a project that is deleted may go to the faults queue.
     pub fn note_refusal(&mut self, receipt: &Receipt, reason: &str, now: Time) {
         self.note_text(reason, now);
-        match number_in(receipt.body.as_bytes()).filter(|_| receipt.lane == Lane::Intake) {
+        match number_in(receipt.body.as_bytes()).filter(|_| receipt.queue_name == QueueName::Intake) {
             Some(number) if self.was_deleted(&self.publications[number]) => {
                 self.publications[number].ended = true
             }

@@ -1,7 +1,7 @@
 //! What a publisher wants published, and the checks on what it is told.
 
-use hookspan_core::id::{DeliveryId, EventId};
-use hookspan_core::time::Time;
+use hookspan_model::id::{DeliveryId, EventId};
+use hookspan_model::time::Time;
 
 use super::{CANARY, Check, Ledger, State};
 

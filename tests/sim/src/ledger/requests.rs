@@ -3,12 +3,12 @@
 use std::hash::Hash;
 use std::time::Duration;
 
-use hookspan_core::id::DeliveryId;
-use hookspan_core::limits::OVERLAP_SECONDS;
-use hookspan_core::ports::{Reply, Request};
-use hookspan_core::project::OPERATOR_PROJECT;
-use hookspan_core::time::{MINUTE, SECOND, Time};
+use hookspan_core::ports::{Destination, Reply, Request};
 use hookspan_core::timing::TABLE_CALL;
+use hookspan_model::id::DeliveryId;
+use hookspan_model::limits::OVERLAP_SECONDS;
+use hookspan_model::project::OPERATOR_PROJECT;
+use hookspan_model::time::{MINUTE, SECOND, Time};
 use hookspan_signature::{ID_HEADER, Verifier};
 use jiff::Timestamp;
 
@@ -36,11 +36,12 @@ pub struct Arrival {
 impl Ledger {
     /// `None` if it is not a delivery to the endpoint that its URL names.
     pub fn note_request(&mut self, request: &Request, now: Time) -> Option<Arrival> {
-        let (endpoint, url) = receiver::addressed(&request.url)?;
+        let Destination::Url(to) = &request.destination;
+        let (endpoint, url) = receiver::addressed(to)?;
         let id: DeliveryId = request.headers.get(ID_HEADER)?.to_str().ok()?.parse().ok()?;
         let own = self.endpoints.get(endpoint).filter(|own| own.incarnation == Some(id.endpoint))?;
         (now, id).hash(&mut self.trace);
-        self.tell(now, format_args!("request {id} to {}", request.url));
+        self.tell(now, format_args!("request {id} to {to}"));
         let arrival = Arrival {
             behaviour: own.setup.behaviour,
             publication: number_in(&request.body),
@@ -151,7 +152,9 @@ impl Ledger {
     }
 
     pub(super) fn may_repeat(&self, id: DeliveryId) -> bool {
-        self.last_cause_to_repeat >= id.event.time() - self.skew
+        // A clock that AWS has put right may still be fast by as much as a reply's date is inexact.
+        let inexact = if self.has_wrong_clocks { 3 * SECOND } else { Duration::ZERO };
+        self.last_cause_to_repeat >= id.event.time() - self.skew - inexact
     }
 
     fn early(&self, arrival: &Arrival) -> Option<&'static str> {

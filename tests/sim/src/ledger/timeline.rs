@@ -1,6 +1,6 @@
 //! A setting over time. Between a change's first try and its acknowledgement, either value may hold.
 
-use hookspan_core::time::Time;
+use hookspan_model::time::Time;
 
 struct Change<T> {
     value: T,

@@ -7,7 +7,7 @@ mod upheavals;
 
 use std::rc::Rc;
 
-use hookspan_core::time::{HOUR, MINUTE};
+use hookspan_model::time::{HOUR, MINUTE};
 
 use crate::fault::{Fault, Faults};
 use crate::hosting::Deployment;
@@ -85,7 +85,7 @@ fn a_project_whose_partition_is_throttled_is_spread() {
 }
 
 #[test]
-fn a_spread_project_drains_faster_than_one_chore_could() {
+fn a_spread_project_drains_faster_than_one_task_could() {
     holds(BACKLOG.hold_and_drain(Plan::standard(), 700));
 }
 

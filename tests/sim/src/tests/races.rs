@@ -1,10 +1,10 @@
 //! The races that a seed's workload seldom or never brings about.
 
-use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND};
+use hookspan_model::time::{DAY, HOUR, MINUTE, SECOND};
 use tokio::time::sleep;
 
 use super::{behave, with_endpoint};
-use crate::backend::Lane;
+use crate::backend::QueueName;
 use crate::ledger::State;
 use crate::plan::Plan;
 use crate::receiver::Behaviour;
@@ -20,7 +20,7 @@ fn a_sweep_that_meets_a_backlog_neither_multiplies_it_nor_sends_twice() {
         let world = &deployment.world;
         deployment.publish_at_once(0, EVENTS).await;
         sleep(20 * MINUTE).await;
-        let sent = world.queues.at(Lane::Deliveries, world.now()).sent as usize;
+        let sent = world.queues.at(QueueName::Deliveries, world.now()).sent as usize;
         assert!((EVENTS * 3 / 2..EVENTS * 4).contains(&sent), "{sent} messages");
         assert_eq!(world.ledger.lock().endpoints[0].requests.len(), EVENTS);
     });

@@ -3,12 +3,11 @@
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use hookspan_core::message::DeadLetter;
 use hookspan_core::ports::{
-    Durability, Index, IndexEntry, Item, Key, Outgoing, PortError, PortResult, Ports, Queue, Range, Slice,
-    Table, WorkQueue, Write, Written,
+    DeadLetter, Durability, Index, IndexEntry, Item, ItemKey, Outgoing, PortError, PortResult, Ports, Queue,
+    Range, Slice, Table, WorkQueue, Write, Written,
 };
-use hookspan_core::time::DAY;
+use hookspan_model::time::DAY;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -142,7 +141,7 @@ impl Trapped {
 
 #[async_trait]
 impl Table for Trapped {
-    async fn get(&self, key: &Key) -> PortResult<Option<Item>> {
+    async fn get(&self, key: &ItemKey) -> PortResult<Option<Item>> {
         self.pass(&[Call::Read(&key.partition)], || self.table.get(key)).await
     }
 

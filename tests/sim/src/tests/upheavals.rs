@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use hookspan_core::settings::{Hosting, SecretStorage};
-use hookspan_core::time::{DAY, HOUR};
+use crate::plan::Hosting;
+use hookspan_model::time::{DAY, HOUR};
+use hookspan_model::words::SecretStorage;
 
 use crate::plan::Plan;
 use crate::run::simulate;

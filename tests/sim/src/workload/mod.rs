@@ -9,10 +9,10 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::future::{join, join3};
-use hookspan_core::job::Include;
-use hookspan_core::limits;
-use hookspan_core::project::OPERATOR_PROJECT;
-use hookspan_core::time::{HOUR, MINUTE, SECOND, Time};
+use hookspan_model::limits;
+use hookspan_model::project::OPERATOR_PROJECT;
+use hookspan_model::time::{HOUR, MINUTE, SECOND, Time};
+use hookspan_model::words::Include;
 use hookspan_signature::Scheme;
 
 pub use owner::Owner;

@@ -3,12 +3,13 @@
 use std::cell::Cell;
 
 use futures::future::join_all;
-use hookspan_core::access::{Access, Administer, Read, Scope};
-use hookspan_core::event::FeedQuery;
-use hookspan_core::id::EventId;
-use hookspan_core::key::NewKey;
-use hookspan_core::time::{SECOND, Time};
-use hookspan_core::{Caller, Code, Engine};
+use hookspan_api::Code;
+use hookspan_api::{FeedQuery, NewKey};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Administer, Caller, Read};
+use hookspan_model::id::EventId;
+use hookspan_model::time::{SECOND, Time};
+use hookspan_model::words::Scope;
 
 use crate::backend::Role;
 use crate::hosting::Deployment;
@@ -24,7 +25,7 @@ impl Deployment {
             (publication.project, event.to_string(), world.now())
         };
         let erase =
-            async |engine: &Engine, access: &Access<Administer>| engine.erase_event(access, &event).await;
+            async |engine: &Engine, access: &Access<Administer>| engine.events.erase(access, &event).await;
         if self.within(project, erase).await.is_ok() {
             world.ledger.lock().publications[number].erased = Some((began, world.now()));
         }
@@ -39,7 +40,8 @@ impl Deployment {
             endpoints.iter().for_each(|own| ledger.endpoints[*own].state.begin(State::Absent, began));
             endpoints
         };
-        let delete = async |engine: &Engine, access: &Access<Administer>| engine.delete_project(access).await;
+        let delete =
+            async |engine: &Engine, access: &Access<Administer>| engine.projects.delete(access).await;
         self.expect_done("delete a project", self.within(project, delete).await, Some(Code::NotFound)).await;
         for own in endpoints {
             world.ledger.lock().endpoints[own].state.acknowledge(world.now());
@@ -53,19 +55,19 @@ impl Deployment {
     pub(super) async fn use_and_revoke_a_key(&self) {
         let create = async |engine: &Engine, caller: Caller| {
             let new = NewKey { scope: Scope::Publish, project: None, description: None };
-            engine.create_key(&caller.permit()?, new).await
+            engine.keys.create(&caller.permit()?, new).await
         };
         let Ok(made) = self.insist(Role::Api, create).await else {
             return self.world.fail(Check::NoFaults, "no key could be made");
         };
         let key = made.key.unwrap_or_default();
-        let try_it = || self.request(Role::Ingest, async |engine| engine.authenticate(&key).await);
-        let refused = |reply: &Option<hookspan_core::Result<Caller>>| matches!(reply, Some(Err(error)) if error.code == Code::Unauthorized);
+        let try_it = || self.request(Role::Ingest, async |engine| engine.auth.authenticate(&key).await);
+        let refused = |reply: &Option<hookspan_model::Result<Caller>>| matches!(reply, Some(Err(error)) if Code::from(error.kind) == Code::Unauthorized);
         if join_all([try_it(), try_it(), try_it()]).await.iter().any(refused) {
             self.world.fail(Check::Changes, "a new key is refused");
         }
         let revoke =
-            async |engine: &Engine, caller: Caller| engine.revoke_key(&caller.permit()?, &made.id).await;
+            async |engine: &Engine, caller: Caller| engine.keys.revoke(&caller.permit()?, &made.id).await;
         self.expect_done("revoke a key", self.insist(Role::Api, revoke).await, Some(Code::NotFound)).await;
         tokio::time::sleep(5 * SECOND).await;
         if join_all([try_it(), try_it(), try_it()]).await.iter().any(|reply| matches!(reply, Some(Ok(_)))) {
@@ -77,7 +79,9 @@ impl Deployment {
         if self.world.odds(0.5) {
             return self.switch_secret_storage();
         }
-        let rotate = async |engine: &Engine, caller: Caller| engine.rotate_key_ring(&caller.permit()?).await;
+        let rotate = async |engine: &Engine, caller: Caller| {
+            engine.deployment.rotate_key_ring(&caller.permit()?).await
+        };
         self.expect_done("rotate the key ring", self.insist(Role::Api, rotate).await, Some(Code::Conflict))
             .await;
     }
@@ -89,7 +93,8 @@ impl Deployment {
         let mut query = FeedQuery { limit: Some(world.pick(&[3, 50])), ..FeedQuery::default() };
         loop {
             let began = world.now();
-            let read = async |engine: &Engine, access: &Access<Read>| engine.feed(access, &query).await;
+            let read =
+                async |engine: &Engine, access: &Access<Read>| engine.events.feed(access, &query).await;
             let page = self.within(project, read).await.ok();
             let events = page.as_ref().map_or(&[][..], |page| &page.data);
             for event in events {

@@ -1,13 +1,14 @@
 //! An endpoint's owner, who changes it, rotates its secret and replays its deliveries, one thing at a time.
 
 use futures::future::join_all;
-use hookspan_core::access::{Access, Manage};
-use hookspan_core::delivery::Status;
-use hookspan_core::id::DeliveryId;
-use hookspan_core::job::{Include, NewReplay};
-use hookspan_core::secret::Rotation;
-use hookspan_core::time::{DAY, MINUTE, Time};
-use hookspan_core::{Code, Engine, json, limits};
+use hookspan_api::Code;
+use hookspan_api::{NewReplay, Rotation};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Manage};
+use hookspan_model::id::DeliveryId;
+use hookspan_model::time::{DAY, MINUTE, Time};
+use hookspan_model::words::{Include, Status};
+use hookspan_model::{json, limits};
 use serde_json::{Value, json};
 
 use crate::hosting::Deployment;
@@ -34,7 +35,7 @@ impl<'a> Owner<'a> {
 
     async fn manage<T>(
         &self,
-        work: impl AsyncFn(&Engine, &Access<Manage>) -> hookspan_core::Result<T>,
+        work: impl AsyncFn(&Engine, &Access<Manage>) -> hookspan_model::Result<T>,
     ) -> Result<T, Code> {
         self.deployment.within(self.project, work).await
     }
@@ -42,7 +43,7 @@ impl<'a> Owner<'a> {
     async fn patch(&self, fields: Value) -> Result<(), Code> {
         let body = fields.to_string();
         self.manage(async |engine, access| {
-            engine.update_endpoint(access, &self.id, json::parse(body.as_bytes())?).await.map(drop)
+            engine.endpoints.update(access, &self.id, json::parse(body.as_bytes())?).await.map(drop)
         })
         .await
     }
@@ -70,7 +71,7 @@ impl<'a> Owner<'a> {
 
     pub async fn delete(&self) {
         self.note(|endpoint, now| endpoint.state.begin(State::Absent, now));
-        let reply = self.manage(async |engine, access| engine.delete_endpoint(access, &self.id).await).await;
+        let reply = self.manage(async |engine, access| engine.endpoints.delete(access, &self.id).await).await;
         self.deployment.expect_done("delete an endpoint", reply, Some(Code::NotFound)).await;
         self.note(|endpoint, now| endpoint.state.acknowledge(now));
     }
@@ -102,7 +103,7 @@ impl<'a> Owner<'a> {
         let rotate = async |secret: String| {
             let rotation = || Rotation { overlap_seconds, secret: Some(secret.clone()) };
             let reply =
-                self.manage(async |engine, access| engine.rotate_secret(access, &self.id, rotation()).await);
+                self.manage(async |engine, access| engine.secrets.rotate(access, &self.id, rotation()).await);
             self.deployment.expect_done("rotate a secret", reply.await, None).await;
         };
         join_all(new.into_iter().map(rotate)).await;
@@ -111,7 +112,7 @@ impl<'a> Owner<'a> {
 
     pub async fn resume(&self) {
         self.note(|endpoint, _| endpoint.resumed = true);
-        let reply = self.manage(async |engine, access| engine.resume_endpoint(access, &self.id).await).await;
+        let reply = self.manage(async |engine, access| engine.endpoints.resume(access, &self.id).await).await;
         self.deployment.expect_done("resume", reply, Some(Code::EndpointDisabled)).await;
     }
 
@@ -132,12 +133,12 @@ impl<'a> Owner<'a> {
         let (text, began) = (id.to_string(), world.now());
         let read = self
             .deployment
-            .inspect(self.project, async |engine, access| engine.get_delivery(access, &text).await);
+            .inspect(self.project, async |engine, access| engine.deliveries.get(access, &text).await);
         let was_finished =
             read.await.is_ok_and(|view| matches!(view.status, Status::Succeeded | Status::Dead));
         let reply = self.manage(async |engine, access| {
             world.ledger.lock().deliveries.entry(id).or_default().replays += 1;
-            engine.replay_delivery(access, &text).await
+            engine.deliveries.replay(access, &text).await
         });
         if reply.await.is_ok() && was_finished {
             world.ledger.lock().deliveries.entry(id).or_default().owed_from = Some(began);
@@ -152,7 +153,8 @@ impl<'a> Owner<'a> {
                 endpoint.full_replays += u32::from(include == Include::All);
             });
             engine
-                .start_replay(access, &self.id, NewReplay { include: Some(include), ..NewReplay::default() })
+                .replays
+                .start(access, &self.id, NewReplay { include: Some(include), ..NewReplay::default() })
                 .await
         });
         let reply = reply.await;

@@ -1,14 +1,16 @@
 //! The ways to publish: alone, racing on a key, in a batch, and through the intake queue.
 
 use futures::future::join_all;
-use hookspan_core::access::Publish;
-use hookspan_core::event::{Accepted, EventQuery};
-use hookspan_core::id::Incarnation;
-use hookspan_core::time::SECOND;
-use hookspan_core::{Caller, Code, Engine, json};
+use hookspan_api::Code;
+use hookspan_api::{Accepted, EventQuery};
+use hookspan_core::Engine;
+use hookspan_core::service::{Caller, Publish};
+use hookspan_model::id::Incarnation;
+use hookspan_model::json;
+use hookspan_model::time::SECOND;
 use jiff::Timestamp;
 
-use crate::backend::{Lane, Receipt, Role};
+use crate::backend::{QueueName, Receipt, Role};
 use crate::hosting::Deployment;
 use crate::ledger::{Check, Publication, number_in};
 
@@ -59,8 +61,8 @@ impl Deployment {
         let ((project, fields), key) = (self.fields(number), keyed.then(|| key(number)));
         let body = format!("{{{fields}}}");
         let publish = async |engine: &Engine, caller: Caller| {
-            let access = engine.enter(caller, &project).await?;
-            engine.publish(&access, json::parse(body.as_bytes())?, key.as_deref()).await
+            let access = engine.auth.enter(caller, &project).await?;
+            engine.publishing.publish(&access, json::parse(body.as_bytes())?, key.as_deref()).await
         };
         let answer = match keyed {
             true => self.insist(Role::Ingest, publish).await,
@@ -82,7 +84,10 @@ impl Deployment {
             let entries: Vec<_> = numbers.iter().map(|number| self.batch_entry(*number, true)).collect();
             let body = format!(r#"{{"events":[{}]}}"#, entries.join(","));
             let publish = async |engine: &Engine, caller: Caller| {
-                engine.publish_batch(&caller.permit::<Publish>()?, json::parse(body.as_bytes())?, None).await
+                engine
+                    .publishing
+                    .batch(&caller.permit::<Publish>()?, json::parse(body.as_bytes())?, None)
+                    .await
             };
             let results = match self.insist(Role::Ingest, publish).await {
                 Ok(reply) => reply.results,
@@ -102,7 +107,12 @@ impl Deployment {
     /// Returns once the message has been taken or refused.
     pub async fn send_to_intake(&self, number: usize, keyed: bool) {
         let world = &self.world;
-        world.queues.send(Lane::Intake, Incarnation(0), self.batch_entry(number, keyed).into(), world.now());
+        world.queues.send(
+            QueueName::Intake,
+            Incarnation(0),
+            self.batch_entry(number, keyed).into(),
+            world.now(),
+        );
         while !world.ledger.lock().publications[number].ended {
             tokio::time::sleep(5 * SECOND).await;
         }
@@ -116,7 +126,7 @@ impl Deployment {
         let key = if keyed { key(number) } else { format!("message-{}", receipt.id) };
         let query = EventQuery { idempotency_key: Some(key), ..EventQuery::default() };
         let found =
-            self.inspect(project, async |engine, access| engine.list_events(access, &query).await).await;
+            self.inspect(project, async |engine, access| engine.events.list(access, &query).await).await;
         let (mut ledger, now) = (self.world.ledger.lock(), self.world.now());
         let publication = &ledger.publications[number];
         let may_be_gone = ledger.was_deleted(publication) || publication.ended;

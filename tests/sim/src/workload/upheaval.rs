@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use hookspan_core::access::{Access, Read};
-use hookspan_core::delivery::{DeliveryQuery, Status};
-use hookspan_core::event::FeedQuery;
-use hookspan_core::id::{DeliveryId, EventId};
-use hookspan_core::job::Include;
-use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND};
-use hookspan_core::{Engine, limits};
+use hookspan_api::{DeliveryQuery, FeedQuery};
+use hookspan_core::Engine;
+use hookspan_core::service::{Access, Read};
+use hookspan_model::id::{DeliveryId, EventId};
+use hookspan_model::limits;
+use hookspan_model::time::{DAY, HOUR, MINUTE, SECOND};
+use hookspan_model::words::{Include, Status};
 use tokio::time::sleep;
 
 use super::Owner;
@@ -104,7 +104,8 @@ impl Tenant<'_> {
         let mut unseen = BTreeSet::from_iter(self.publish(5).await);
         sleep(15 * SECOND).await;
         loop {
-            let read = async |engine: &Engine, access: &Access<Read>| engine.feed(access, &self.feed).await;
+            let read =
+                async |engine: &Engine, access: &Access<Read>| engine.events.feed(access, &self.feed).await;
             let Ok(page) = self.deployment.within(PROJECT, read).await else { break };
             unseen.retain(|id| page.data.iter().all(|event| event.id != *id));
             let moved = std::mem::replace(&mut self.feed.cursor, page.next_cursor) != self.feed.cursor;
@@ -163,7 +164,7 @@ impl Tenant<'_> {
 
         let query = DeliveryQuery { status: Some(Status::Dead), ..DeliveryQuery::default() };
         let list =
-            async |engine: &Engine, access: &Access<Read>| engine.list_deliveries(access, &query).await;
+            async |engine: &Engine, access: &Access<Read>| engine.deliveries.list(access, &query).await;
         let listed = self.deployment.within(PROJECT, list).await.map_or(Vec::new(), |page| page.data);
         if world.now() >= disabled + retention * 3 / 4 {
             return;

@@ -8,7 +8,7 @@ use super::*;
 
 fn event(payload: Vec<u8>) -> Item {
     Item {
-        key: Key::new("events#3kq9zr0v7c2dm#00", "01hq3kq9zr0v7c2dm8x5t4w6yb"),
+        key: ItemKey::new("events#3kq9zr0v7c2dm#00", "01hq3kq9zr0v7c2dm8x5t4w6yb"),
         format: 1,
         revision: u64::MAX,
         body: r#"{"type":"payment.settled","key":"order-2027-000123","to":[["7c2dm8x5t4w6y","orders"]]}"#
@@ -75,7 +75,7 @@ fn both_forms_of_format_1_are_read() {
     let packed = [binary("z", vec![0xab, 0xae, 0x8d, 0x36, 0x8c, 0x05, 0x00]), number("n", 2)];
     for content in [plain, packed] {
         let item = decode(common.clone().into_iter().chain(content).collect()).unwrap();
-        assert_eq!(item.key, Key::new("partition", "sort"));
+        assert_eq!(item.key, ItemKey::new("partition", "sort"));
         assert_eq!((item.format, item.revision, item.expires), (1, 258, Some(Time(1_800_000_000_000))));
         assert_eq!((item.body.as_str(), item.blob.as_deref()), ("{}", Some(&b"[1]"[..])));
     }

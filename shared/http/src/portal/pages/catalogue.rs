@@ -1,10 +1,10 @@
 //! The event types, with their examples.
 
-use hookspan_core::access::Read;
-use hookspan_core::event_type::EventType;
-use hookspan_core::page::Page;
-use hookspan_core::project::OPERATOR_PROJECT;
-use hookspan_core::{Caller, Engine, Result};
+use hookspan_api::{EventType, Page};
+use hookspan_core::Engine;
+use hookspan_core::service::{Caller, Read};
+use hookspan_model::Result;
+use hookspan_model::project::OPERATOR_PROJECT;
 use maud::{Markup, html};
 
 use crate::portal::failure::Reply;
@@ -26,7 +26,9 @@ pub async fn for_operator(visit: OperatorVisit) -> Reply {
 
 pub async fn in_project(visit: Visit<Read>) -> Reply {
     let page = match visit.access.project_id() {
-        OPERATOR_PROJECT => Page { data: visit.engine.catalogue(&visit.access).await?, next_cursor: None },
+        OPERATOR_PROJECT => {
+            Page { data: visit.engine.catalogue.of_project(&visit.access).await?, next_cursor: None }
+        }
         _ => types(&visit.engine, &visit.session.caller, &visit.query).await?,
     };
     let help = html! { "They appear here once the service that sends your webhooks has listed them." };
@@ -35,7 +37,7 @@ pub async fn in_project(visit: Visit<Read>) -> Reply {
 
 async fn types(engine: &Engine, caller: &Caller, query: &Form) -> Result<Page<EventType>> {
     let permit = &caller.clone().permit::<Read>()?;
-    gather(engine, query, ROWS, |paging| async move { engine.list_event_types(permit, &paging).await }).await
+    gather(engine, query, ROWS, |paging| async move { engine.catalogue.list(permit, &paging).await }).await
 }
 
 fn screen(page: &Page<EventType>, query: &Form, path: &str, help: Markup) -> Screen {

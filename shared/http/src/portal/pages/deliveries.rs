@@ -2,14 +2,13 @@
 
 use futures::future::try_join_all;
 use futures::join;
-use hookspan_core::Result;
-use hookspan_core::access::{Read, Reads};
-use hookspan_core::delivery::{DeliveryQuery, DeliveryView, Status};
-use hookspan_core::endpoint::{EndpointState, EndpointView};
-use hookspan_core::event::EventView;
-use hookspan_core::id::DeliveryId;
-use hookspan_core::page::{Page, Paging};
-use hookspan_core::time::Time;
+use hookspan_api::{
+    DeliveryQuery, DeliveryView, EndpointState, EndpointView, EventView, Page, Paging, Status,
+};
+use hookspan_core::service::{Read, Reads};
+use hookspan_model::Result;
+use hookspan_model::id::DeliveryId;
+use hookspan_model::time::Time;
 use maud::{Markup, html};
 
 use super::search;
@@ -22,7 +21,7 @@ use crate::portal::view::{time, words};
 use crate::portal::visit::{Visit, endpoint_path};
 
 pub async fn log(visit: Visit<Read>) -> Reply {
-    let (found, catalogue) = join!(find(&visit, None), visit.engine.catalogue(&visit.access));
+    let (found, catalogue) = join!(find(&visit, None), visit.engine.catalogue.of_project(&visit.access));
     let (form, page) = search::or_refused(&visit, found)?;
     let (endpoints, path) = (visit.endpoints().await?, visit.path(DELIVERIES.1));
     let row = |delivery: &DeliveryView| {
@@ -30,7 +29,7 @@ pub async fn log(visit: Visit<Read>) -> Reply {
             event_cell(&visit, delivery),
             words::status(delivery.status),
             endpoint_link(&endpoints, &delivery.endpoint_id),
-            outcome(delivery, visit.engine.wall_time()),
+            outcome(delivery, visit.engine.process.wall_time()),
         ]
     };
     let rows = table(["Event", "Status", "Endpoint", "Last attempt"], page.data.iter().map(row));
@@ -52,7 +51,8 @@ pub async fn log(visit: Visit<Read>) -> Reply {
 }
 
 pub async fn dead_letters(visit: Visit<Read>) -> Reply {
-    let (found, catalogue) = join!(find(&visit, Some(Status::Dead)), visit.engine.catalogue(&visit.access));
+    let (found, catalogue) =
+        join!(find(&visit, Some(Status::Dead)), visit.engine.catalogue.of_project(&visit.access));
     let (form, page) = search::or_refused(&visit, found)?;
     let (endpoints, path) = (visit.endpoints().await?, visit.path(DEAD_LETTERS.1));
     let row = |delivery: &DeliveryView| {
@@ -98,7 +98,7 @@ async fn find(visit: &Visit<Read>, status: Option<Status>) -> Result<Page<Delive
     let fetch = |paging: Paging| async move {
         if query.get("q").is_empty() {
             let query = DeliveryQuery { limit: paging.limit, cursor: paging.cursor, ..filter.clone() };
-            return engine.list_deliveries(access, &query).await;
+            return engine.deliveries.list(access, &query).await;
         }
         let events = search::events(visit, paging).await?;
         let found = try_join_all(events.data.iter().map(|event| of_event(visit, event, filter))).await?;
@@ -122,7 +122,7 @@ async fn of_event(
     every(|Paging { limit, cursor }| async move {
         let event_id = Some(event.id.to_string());
         let query = DeliveryQuery { event_id, limit, cursor, ..filter.clone() };
-        visit.engine.list_deliveries(&visit.access, &query).await
+        visit.engine.deliveries.list(&visit.access, &query).await
     })
     .await
 }

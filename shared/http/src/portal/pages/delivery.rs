@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hookspan_core::access::{Manage, Read};
-use hookspan_core::delivery::{AttemptView, DeliveryView, Status};
-use hookspan_core::time::Time;
+use hookspan_api::{AttemptView, DeliveryView, Status};
+use hookspan_core::service::{Manage, Read};
+use hookspan_model::time::Time;
 use maud::{Markup, html};
 
 use super::deliveries::{endpoint_link, replay_button};
@@ -20,14 +20,14 @@ use crate::portal::visit::{Visit, go_to};
 const NEAR: Duration = Duration::from_secs(35);
 
 pub async fn replay(visit: Visit<Manage>, _: Posted) -> Reply {
-    let delivery = visit.engine.replay_delivery(&visit.access, &visit.id).await?;
+    let delivery = visit.engine.deliveries.replay(&visit.access, &visit.id).await?;
     go_to(&visit.path(format!("/deliveries/{}", delivery.id)), Done::Replayed)
 }
 
 pub async fn show(visit: Visit<Read>) -> Reply {
-    let (Visit { engine, access, id, .. }, now) = (&visit, visit.engine.wall_time());
-    let delivery = engine.get_delivery(access, id).await?;
-    let event = engine.get_event(access, &delivery.event_id.to_string()).await?;
+    let (Visit { engine, access, id, .. }, now) = (&visit, visit.engine.process.wall_time());
+    let delivery = engine.deliveries.get(access, id).await?;
+    let event = engine.events.get(access, &delivery.event_id.to_string()).await?;
     let endpoints = visit.endpoints().await?;
     let is_owed = matches!(delivery.status, Status::Pending | Status::Retrying | Status::Held);
     let actions = html! {

@@ -1,8 +1,8 @@
 //! A project's front page.
 
 use futures::try_join;
-use hookspan_core::access::Read;
-use hookspan_core::endpoint::{EndpointQuery, EndpointView};
+use hookspan_api::{EndpointQuery, EndpointView};
+use hookspan_core::service::Read;
 use maud::{Markup, html};
 
 use crate::portal::failure::Reply;
@@ -19,13 +19,11 @@ pub async fn list(visit: Visit<Read>) -> Reply {
     let Visit { engine, access, query, .. } = &visit;
     let endpoints = gather(engine, query, ROWS, |paging| async move {
         engine
-            .list_endpoints(
-                access,
-                &EndpointQuery { health: None, limit: paging.limit, cursor: paging.cursor },
-            )
+            .endpoints
+            .list(access, &EndpointQuery { health: None, limit: paging.limit, cursor: paging.cursor })
             .await
     });
-    let (page, activity) = try_join!(endpoints, engine.project_activity(access))?;
+    let (page, activity) = try_join!(endpoints, engine.activity.of_project(access))?;
     let row = |endpoint: &EndpointView| {
         [
             endpoint_cell(endpoint),

@@ -3,10 +3,9 @@
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use futures::join;
-use hookspan_core::access::Read;
-use hookspan_core::delivery::Status;
-use hookspan_core::event::EventView;
-use hookspan_core::{Code, Error};
+use hookspan_api::{EventView, Status};
+use hookspan_core::service::Read;
+use hookspan_model::{Error, ErrorKind};
 use maud::{Markup, html};
 
 use super::deliveries::endpoint_link;
@@ -23,7 +22,7 @@ const PAYLOAD_HTML_BYTES: usize = 256 * 1024;
 
 pub async fn list(visit: Visit<Read>) -> Reply {
     let found = gather(&visit.engine, &visit.query, ROWS, |paging| search::events(&visit, paging));
-    let (found, catalogue) = join!(found, visit.engine.catalogue(&visit.access));
+    let (found, catalogue) = join!(found, visit.engine.catalogue.of_project(&visit.access));
     let ((form, page), path) = (search::or_refused(&visit, found)?, visit.path(EVENTS.1));
     let row = |event: &EventView| {
         [
@@ -51,7 +50,7 @@ pub async fn list(visit: Visit<Read>) -> Reply {
 }
 
 pub async fn show(visit: Visit<Read>) -> Reply {
-    let event = visit.engine.get_event(&visit.access, &visit.id).await?;
+    let event = visit.engine.events.get(&visit.access, &visit.id).await?;
     let endpoints = visit.endpoints().await?;
     let delivered = event.deliveries.iter().map(|delivery| {
         [
@@ -90,9 +89,9 @@ pub async fn show(visit: Visit<Read>) -> Reply {
 
 /// As text, which no browser reformats or runs.
 pub async fn exact_payload(visit: Visit<Read>) -> Reply {
-    let event = visit.engine.get_event(&visit.access, &visit.id).await?;
+    let event = visit.engine.events.get(&visit.access, &visit.id).await?;
     let payload =
-        event.payload.ok_or_else(|| Error::new(Code::NotFound, "the event has no payload any more"))?;
+        event.payload.ok_or_else(|| Error::new(ErrorKind::NotFound, "the event has no payload any more"))?;
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], payload.get().to_owned()).into_response())
 }
 

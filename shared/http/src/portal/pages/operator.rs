@@ -2,10 +2,10 @@
 
 use axum::response::{IntoResponse, Redirect};
 use futures::try_join;
-use hookspan_core::Code;
-use hookspan_core::access::Read;
-use hookspan_core::endpoint::{EndpointQuery, EndpointView, Health};
-use hookspan_core::project::{OPERATOR_PROJECT, ProjectView};
+use hookspan_api::{EndpointQuery, EndpointView, Health, ProjectView};
+use hookspan_core::service::Read;
+use hookspan_model::ErrorKind;
+use hookspan_model::project::OPERATOR_PROJECT;
 use maud::html;
 
 use super::endpoints::endpoint_cell;
@@ -32,9 +32,9 @@ pub async fn health(visit: OperatorVisit) -> Reply {
     };
     let endpoints = gather(engine, query, ROWS, |paging| async move {
         let query = EndpointQuery { health, limit: paging.limit, cursor: paging.cursor };
-        engine.list_all_endpoints(permit, &query).await
+        engine.endpoints.list_all(permit, &query).await
     });
-    let (status, page) = try_join!(engine.status(permit), endpoints)?;
+    let (status, page) = try_join!(engine.deployment.status(permit), endpoints)?;
     let row = |endpoint: &EndpointView| {
         [
             endpoint_cell(endpoint),
@@ -75,16 +75,16 @@ pub async fn projects(visit: OperatorVisit) -> Reply {
     let OperatorVisit { engine, permit, query, .. } = &visit;
     let mut form = query.clone();
     if let Some(id) = query.given("id") {
-        match engine.enter::<Read>(permit.caller.clone(), &id).await {
+        match engine.auth.enter::<Read>(permit.caller.clone(), &id).await {
             Ok(access) => return Ok(Redirect::to(&project_path(access.project_id())).into_response()),
-            Err(error) if error.code == Code::NotFound => {
+            Err(error) if error.kind == ErrorKind::NotFound => {
                 form = form.refused(engine, &error_at("id", &error));
             }
             Err(error) => return Err(error.into()),
         }
     }
     let page =
-        gather(engine, query, ROWS, |paging| async move { engine.list_projects(permit, &paging).await })
+        gather(engine, query, ROWS, |paging| async move { engine.projects.list(permit, &paging).await })
             .await?;
     let row = |project: &ProjectView| {
         [
@@ -92,7 +92,7 @@ pub async fn projects(visit: OperatorVisit) -> Reply {
                 a.main href=(project_path(&project.id)) { (project.name.as_ref().unwrap_or(&project.id)) }
             },
             html! { code { (project.id) } },
-            html! { "At most " (project.max_endpoints.unwrap_or(engine.settings().max_endpoints)) },
+            html! { "At most " (project.max_endpoints.unwrap_or(engine.settings.max_endpoints)) },
             time::full(project.created_at),
         ]
     };

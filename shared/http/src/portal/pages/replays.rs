@@ -1,9 +1,9 @@
 //! Replaying a range, and following the job that does it.
 
 use axum::response::{IntoResponse, Redirect};
-use hookspan_core::access::{Manage, Read, Reads};
-use hookspan_core::job::{Include, JobStatus, JobView, NewReplay};
-use hookspan_core::{Code, Error};
+use hookspan_api::{Include, JobStatus, JobView, NewReplay};
+use hookspan_core::service::{Manage, Read, Reads};
+use hookspan_model::{Error, ErrorKind};
 use maud::{Markup, html};
 
 use super::deliveries::{endpoint_link, endpoint_menu};
@@ -28,18 +28,18 @@ pub async fn start(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
         let (since, until) = (form.time("since")?, form.time("until")?);
         let dry_run = Some(form.given("dry_run").is_some());
         let new = NewReplay { since, until, dry_run, include: form.word("include")? };
-        visit.engine.start_replay(&visit.access, &endpoint, new).await
+        visit.engine.replays.start(&visit.access, &endpoint, new).await
     };
     let error = match started.await {
         Ok(job) => return Ok(Redirect::to(&job_path(&visit, &job)).into_response()),
-        Err(error) if error.code == Code::EndpointDisabled => error_at("endpoint_id", &error),
+        Err(error) if error.kind == ErrorKind::EndpointDisabled => error_at("endpoint_id", &error),
         Err(error) => error,
     };
     page(&visit, &form.refused(&visit.engine, &error)).await
 }
 
 pub async fn cancel(visit: Visit<Manage>, _: Posted) -> Reply {
-    go_to(&job_path(&visit, &visit.engine.cancel_job(&visit.access, &visit.id).await?), Done::Cancelled)
+    go_to(&job_path(&visit, &visit.engine.replays.cancel(&visit.access, &visit.id).await?), Done::Cancelled)
 }
 
 fn job_path(visit: &Visit<impl Reads>, job: &JobView) -> String {
@@ -49,7 +49,8 @@ fn job_path(visit: &Visit<impl Reads>, job: &JobView) -> String {
 async fn page(visit: &Visit<impl Reads>, form: &Form) -> Reply {
     let Visit { engine, access, query, .. } = visit;
     let jobs =
-        gather(engine, query, ROWS, |paging| async move { engine.list_jobs(access, &paging).await }).await?;
+        gather(engine, query, ROWS, |paging| async move { engine.replays.list(access, &paging).await })
+            .await?;
     let (endpoints, path) = (visit.endpoints().await?, visit.path(REPLAYS.1));
     let row = |job: &JobView| {
         [
@@ -90,7 +91,7 @@ async fn page(visit: &Visit<impl Reads>, form: &Form) -> Reply {
 }
 
 pub async fn show(visit: Visit<Read>) -> Reply {
-    let job = visit.engine.get_job(&visit.access, &visit.id).await?;
+    let job = visit.engine.replays.get(&visit.access, &visit.id).await?;
     let (endpoints, is_running) = (visit.endpoints().await?, job.status == JobStatus::Running);
     let title = if job.dry_run { "Count for a replay" } else { "Replay" };
     let actions = html! {
@@ -119,7 +120,7 @@ pub async fn show(visit: Visit<Read>) -> Reply {
         }))
     };
     // A reload takes the keyboard's place with it, and a long job is the one that someone may want to stop.
-    let is_new = visit.engine.wall_time().since(job.created_at.into()).as_secs() < 10;
+    let is_new = visit.engine.process.wall_time().since(job.created_at.into()).as_secs() < 10;
     let reload = is_running.then_some(if is_new { 2 } else { 15 });
     Screen::new(REPLAYS, title, content).reloading(reload).in_project(&visit)
 }

@@ -1,11 +1,9 @@
 //! The filters above a log, and the one box that finds an event by whatever is known of it.
 
-use hookspan_core::access::Reads;
-use hookspan_core::event::{EventQuery, EventView};
-use hookspan_core::event_type::EventType;
-use hookspan_core::id::{DeliveryId, EventId};
-use hookspan_core::page::{Page, Paging};
-use hookspan_core::{Code, Result};
+use hookspan_api::{EventQuery, EventType, EventView, Page, Paging};
+use hookspan_core::service::Reads;
+use hookspan_model::id::{DeliveryId, EventId};
+use hookspan_model::{ErrorKind, Result};
 use maud::{Markup, html};
 
 use crate::portal::form::Form;
@@ -23,10 +21,10 @@ fn event_id(text: &str) -> Option<EventId> {
 pub async fn events(visit: &Visit<impl Reads>, paging: Paging) -> Result<Page<EventView>> {
     let Visit { engine, access, query, .. } = visit;
     if let Some(id) = event_id(query.get("q")) {
-        match engine.get_event(access, &id.to_string()).await {
+        match engine.events.get(access, &id.to_string()).await {
             Ok(event) => return Ok(Page { data: vec![event], next_cursor: None }),
             // What looks like an id may still be a tag or a key.
-            Err(error) if error.code == Code::NotFound => {}
+            Err(error) if error.kind == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
     }
@@ -35,10 +33,10 @@ pub async fn events(visit: &Visit<impl Reads>, paging: Paging) -> Result<Page<Ev
     let is_first = paging.cursor.is_none();
     let tagged =
         EventQuery { tag: query.given("q"), limit: paging.limit, cursor: paging.cursor, ..filter.clone() };
-    let mut page = engine.list_events(access, &tagged).await?;
+    let mut page = engine.events.list(access, &tagged).await?;
     if let Some(text) = query.given("q").filter(|_| is_first) {
         let keyed = EventQuery { idempotency_key: Some(text.clone()), ..filter };
-        let keyed = engine.list_events(access, &keyed).await?.data;
+        let keyed = engine.events.list(access, &keyed).await?.data;
         page.data.extend(keyed.into_iter().filter(|event| !event.tags.contains(&text)));
         page.data.sort_by_key(|event| std::cmp::Reverse(event.id));
     }

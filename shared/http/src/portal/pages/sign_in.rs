@@ -4,8 +4,9 @@ use axum::extract::State;
 use axum::http::header::SET_COOKIE;
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
-use hookspan_core::access::Read;
-use hookspan_core::{Code, Engine, Error, Result};
+use hookspan_core::Engine;
+use hookspan_core::service::Read;
+use hookspan_model::{Error, ErrorKind, Result};
 use maud::html;
 use secrecy::ExposeSecret;
 
@@ -25,16 +26,16 @@ pub async fn home(session: Session) -> Redirect {
 /// Always redirects, so that the token leaves the address bar even if it is refused.
 pub async fn enter(State(engine): State<Engine>, headers: HeaderMap, uri: Uri) -> Response {
     let query = Form::query(&uri);
-    let admitted = match engine.authenticate(query.get("token")).await {
+    let admitted = match engine.auth.authenticate(query.get("token")).await {
         Ok(caller) if caller.project.is_some() => admit(&engine, &headers, query.get("token"), "").await,
         Ok(_) => return to_sign_in("key"),
         Err(error) => Err(error),
     };
     match admitted {
         Ok(response) => response,
-        Err(error) if error.code == Code::Unauthorized => to_sign_in("link"),
+        Err(error) if error.kind == ErrorKind::Unauthorized => to_sign_in("link"),
         Err(error) => {
-            engine.report("open a portal link", &error);
+            engine.process.report("open a portal link", &error);
             to_sign_in("fault")
         }
     }
@@ -45,8 +46,8 @@ fn to_sign_in(why: &str) -> Response {
 }
 
 async fn admit(engine: &Engine, headers: &HeaderMap, key: &str, next: &str) -> Result<Response> {
-    let cookie = Cookie::of(headers, engine.settings());
-    let token = engine.open_session(key, cookie.token_in(headers).as_deref()).await?;
+    let cookie = Cookie::of(headers, &engine.settings);
+    let token = engine.sessions.open(key, cookie.token_in(headers).as_deref()).await?;
     let check = Form::default().with("next", next).link("/portal/entered");
     Ok(([(SET_COOKIE, cookie.holding(token.expose_secret()))], Redirect::to(&check)).into_response())
 }
@@ -86,16 +87,19 @@ pub async fn with_key(
     headers: HeaderMap,
     SameOrigin(form): SameOrigin,
 ) -> Response {
-    let admitted = match engine.authenticate(form.get("key")).await {
+    let admitted = match engine.auth.authenticate(form.get("key")).await {
         Ok(caller) if caller.may::<Read>() => {
             admit(&engine, &headers, form.get("key"), form.get("next")).await
         }
-        Ok(_) => Err(Error::new(Code::Forbidden, "key: this key can only publish; use an admin or read key")),
+        Ok(_) => {
+            Err(Error::new(ErrorKind::Forbidden, "this key can only publish; use an admin or read key")
+                .at("key"))
+        }
         Err(error) => Err(error),
     };
     let error = match admitted {
         Ok(response) => return response,
-        Err(error) if error.code == Code::Unauthorized => error_at("key", &error),
+        Err(error) if error.kind == ErrorKind::Unauthorized => error_at("key", &error),
         Err(error) => error,
     };
     // The one value that is not shown again: it may be a key that works elsewhere.
@@ -106,7 +110,7 @@ pub async fn with_key(
 pub async fn leave(State(engine): State<Engine>, cookie: Cookie, headers: HeaderMap, _: SameOrigin) -> Reply {
     // A form on another site comes without the cookie, and must not be able to remove it.
     let Some(token) = cookie.token_in(&headers) else { return Ok(to_sign_in("left")) };
-    engine.sign_out(&token).await?;
+    engine.sessions.sign_out(&token).await?;
     // `no-store` does not keep a page out of the back/forward cache. Clearing the site's cache removes it.
     let forget = [(SET_COOKIE, cookie.removal()), (CLEAR_SITE_DATA, "\"cache\"".to_owned())];
     Ok((forget, to_sign_in("left")).into_response())

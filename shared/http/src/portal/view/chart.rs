@@ -1,6 +1,6 @@
 //! An endpoint's last day as bars. The labels are HTML, so they keep their size as the SVG stretches.
 
-use hookspan_core::endpoint::{Activity, ActivityHour};
+use hookspan_api::{Activity, ActivityHour};
 use maud::{Markup, html};
 
 use super::number;

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse};
-use hookspan_core::access::{Manage, Oversee, Reads};
+use hookspan_core::service::{Manage, Oversee, Reads};
 use maud::{DOCTYPE, Markup, html};
 
 use super::Done;
@@ -48,7 +48,7 @@ impl Screen {
     }
 
     pub fn in_project(self, visit: &Visit<impl Reads>) -> Reply {
-        let project = visit.engine.get_project(&visit.access);
+        let project = visit.engine.projects.get(&visit.access);
         let name = project.name.unwrap_or(project.id);
         let place = html! {
             @if visit.session.caller.may::<Oversee>() { a.crumb href="/portal/projects" { "Projects" } }

@@ -1,24 +1,29 @@
 //! The engine's words, as badges and explanations.
 
 use axum::http::StatusCode;
-use hookspan_core::delivery::Status;
-use hookspan_core::endpoint::{BodyForm, EndpointState, EndpointView, Health, OnClientError, SkipReason};
-use hookspan_core::job::{Include, JobStatus};
-use hookspan_core::message::DeadReason;
-use hookspan_core::{Error, Scheme};
+use hookspan_api::{
+    BodyForm, DeadReason, EndpointState, EndpointView, Health, Include, JobStatus, OnClientError, SkipReason,
+    Status,
+};
+use hookspan_model::{Error, Mend, Scheme, limits};
 use maud::{Markup, html};
 
-/// Mends that only a client of the API could follow, and what a reader of the portal can do instead.
-const MENDS: [(&str, &str); 5] = [
-    ("or null for no limit", "or leave it empty"),
-    ("overlap_seconds 0", "no overlap"),
-    ("raise its max_endpoints", "ask for a higher limit"),
-    ("add it with PUT /v1/event-types/{name}", "choose from the list"),
-    ("set its state to active", "enable it"),
-];
-
+/// The API words some mends for its clients, which a reader of the portal could not follow.
 pub fn refusal(error: &Error) -> String {
-    MENDS.iter().fold(error.problem().detail, |detail, (api, portal)| detail.replace(api, portal))
+    let mut error = error.for_caller();
+    let mend = match error.mend.take() {
+        None => return error.to_string(),
+        Some(Mend::AddEventType) => "check its spelling and letter case, or choose from the list".into(),
+        Some(Mend::ChooseRateLimit) => {
+            let (least, most) = limits::RATE_LIMIT.into_inner();
+            format!("use {least} to {most} requests a second, or leave it empty")
+        }
+        Some(Mend::EnableEndpoint) => "enable it first".into(),
+        Some(Mend::EndOlderSecrets) => "wait for a window to end, or use no overlap".into(),
+        Some(Mend::RaiseEndpointLimit) => "delete one, or ask for a higher limit".into(),
+        Some(Mend::ReplaceSecret) => "rotate it with no overlap first".into(),
+    };
+    format!("{error}; {mend}")
 }
 
 pub fn badge(tone: &str, label: &str) -> Markup {

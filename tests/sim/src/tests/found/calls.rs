@@ -1,10 +1,10 @@
 //! A call that is slow, fails or is sent again, while something else happens.
 
 use futures::future::join;
-use hookspan_core::id::DeliveryId;
-use hookspan_core::job::Include;
 use hookspan_core::ports::{Index, WorkQueue};
-use hookspan_core::time::{MINUTE, SECOND};
+use hookspan_model::id::DeliveryId;
+use hookspan_model::time::{MINUTE, SECOND};
+use hookspan_model::words::Include;
 use tokio::time::sleep;
 
 use super::answers;
@@ -157,7 +157,7 @@ fn a_job_that_repeats_a_step_replays_nothing_again_although_another_job_came_bet
 }
 
 #[test]
-fn a_chore_whose_step_fails_after_one_that_was_stored_does_not_wait_for_the_sweep() {
+fn a_task_whose_step_fails_after_one_that_was_stored_does_not_wait_for_the_sweep() {
     const EVENTS: usize = 30;
     with_endpoint(Plan::standard(), Behaviour::Healthy, async |deployment, _| {
         deployment.publish_many(0, EVENTS).await;

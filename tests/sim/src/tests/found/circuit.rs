@@ -1,8 +1,8 @@
 //! What an open circuit holds, and what it probes with.
 
-use hookspan_core::job::Include;
 use hookspan_core::ports::Index;
-use hookspan_core::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use hookspan_model::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use hookspan_model::words::Include;
 use tokio::time::sleep;
 
 use crate::backend::Role;

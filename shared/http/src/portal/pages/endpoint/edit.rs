@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hookspan_core::Scheme;
-use hookspan_core::access::Manage;
-use hookspan_core::endpoint::{BodyForm, OnClientError};
-use hookspan_core::event_type::EventType;
+use hookspan_api::{BodyForm, EventType, OnClientError};
+use hookspan_core::service::Manage;
+use hookspan_model::Scheme;
 use maud::{Markup, html};
 
 use super::input::{self, TICKED};
@@ -22,11 +21,11 @@ use crate::portal::visit::{Visit, endpoint_path, go_to};
 const ADVANCED: [&str; 6] = ["id", "secret", "signature_header", "headers", "filter", "rate_limit"];
 
 pub async fn blank(visit: Visit<Manage>) -> Reply {
-    new_page(&visit, &Form::default().with("scheme", visit.engine.settings().default_scheme.name())).await
+    new_page(&visit, &Form::default().with("scheme", visit.engine.settings.default_scheme.name())).await
 }
 
 pub async fn create(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
-    let created = async { visit.engine.create_endpoint(&visit.access, input::new_endpoint(&form)?).await };
+    let created = async { visit.engine.endpoints.create(&visit.access, input::new_endpoint(&form)?).await };
     match created.await {
         Ok(endpoint) => go_to(&format!("{}/secret?reveal=yes", endpoint_path(&endpoint)), Done::Added),
         Err(error) => new_page(&visit, &form.refused(&visit.engine, &error)).await,
@@ -40,7 +39,7 @@ pub async fn show(visit: Visit<Manage>) -> Reply {
 pub async fn save(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
     let known = visit.endpoint().await?;
     let saved = async {
-        visit.engine.update_endpoint(&visit.access, &visit.id, input::changes(&form, &known)?).await
+        visit.engine.endpoints.update(&visit.access, &visit.id, input::changes(&form, &known)?).await
     };
     match saved.await {
         Ok(endpoint) => go_to(&endpoint_path(&endpoint), Done::Saved),
@@ -49,12 +48,12 @@ pub async fn save(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
 }
 
 pub async fn delete(visit: Visit<Manage>, _: Posted) -> Reply {
-    visit.engine.delete_endpoint(&visit.access, &visit.id).await?;
+    visit.engine.endpoints.delete(&visit.access, &visit.id).await?;
     go_to(&visit.path(""), Done::Deleted)
 }
 
 async fn new_page(visit: &Visit<Manage>, form: &Form) -> Reply {
-    let catalogue = visit.engine.catalogue(&visit.access).await?;
+    let catalogue = visit.engine.catalogue.of_project(&visit.access).await?;
     let only_when_new = html! {
         .pair {
             (form.field("id", "Id")
@@ -79,7 +78,8 @@ async fn new_page(visit: &Visit<Manage>, form: &Form) -> Reply {
 }
 
 async fn settings_page(visit: &Visit<Manage>, refused: Option<Form>) -> Reply {
-    let (endpoint, catalogue) = (visit.endpoint().await?, visit.engine.catalogue(&visit.access).await?);
+    let (endpoint, catalogue) =
+        (visit.endpoint().await?, visit.engine.catalogue.of_project(&visit.access).await?);
     let (form, path) =
         (refused.unwrap_or_else(|| input::of(&endpoint, &catalogue)), endpoint_path(&endpoint));
     let content = html! {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use hookspan_core::endpoint::{EndpointFields, EndpointView, Filter, Headers, NewEndpoint};
-use hookspan_core::event_type::EventType;
-use hookspan_core::{Error, Result, Scheme, json};
+use hookspan_api::{EndpointFields, EndpointView, EventType, Filter, Headers, NewEndpoint};
+use hookspan_model::{Error, Result, Scheme, json};
 
 use crate::portal::form::Form;
 
@@ -139,7 +138,7 @@ mod tests {
         for (text, reason) in
             [("A: 1\n\nBearer hush", "line 3 has no colon"), ("A: 1\nA : hush", "line 2 repeats")]
         {
-            let detail = headers(text).err().unwrap().problem().detail;
+            let detail = headers(text).err().unwrap().to_string();
             assert!(detail.contains(reason) && !detail.contains("hush"), "{detail}");
         }
     }

@@ -6,8 +6,8 @@ pub mod overview;
 pub mod secret;
 pub mod verify;
 
-use hookspan_core::access::Reads;
-use hookspan_core::endpoint::{EndpointState, EndpointView, Health};
+use hookspan_api::{EndpointState, EndpointView, Health};
+use hookspan_core::service::Reads;
 use maud::{Markup, html};
 
 use crate::portal::form::Form;
@@ -60,10 +60,10 @@ fn trouble(visit: &Visit<impl Reads>, endpoint: &EndpointView) -> Markup {
         (EndpointState::Active, Health::Failing) => {
             let text = html! {
                 @if let Some(since) = endpoint.failing_since {
-                    "Nothing has succeeded since " (time::with_distance(since, visit.engine.wall_time())) ". "
+                    "Nothing has succeeded since " (time::with_distance(since, visit.engine.process.wall_time())) ". "
                 }
                 "Deliveries wait and are retried. After "
-                    (time::length(visit.engine.settings().disable_after.as_secs()))
+                    (time::length(visit.engine.settings.disable_after.as_secs()))
                 " without a success, it is disabled."
             };
             let retry = visit.action(&format!("{}/resume", endpoint_path(endpoint)), "It is back: try now");

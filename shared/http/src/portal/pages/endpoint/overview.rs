@@ -1,11 +1,8 @@
 //! How an endpoint is faring, and the actions that change that.
 
 use futures::try_join;
-use hookspan_core::access::{Manage, Read, Reads};
-use hookspan_core::delivery::DeliveryQuery;
-use hookspan_core::endpoint::{EndpointFields, EndpointState, EndpointView};
-use hookspan_core::event::TestEvent;
-use hookspan_core::event_type::EventType;
+use hookspan_api::{DeliveryQuery, EndpointFields, EndpointState, EndpointView, EventType, TestEvent};
+use hookspan_core::service::{Manage, Read, Reads};
 use maud::{Markup, html};
 
 use super::{OVERVIEW, frame, input};
@@ -27,7 +24,7 @@ pub async fn show(visit: Visit<Read>) -> Reply {
 
 pub async fn send_test(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
     let test = TestEvent { event_type: form.get("type").to_owned() };
-    match visit.engine.send_test(&visit.access, &visit.id, test).await {
+    match visit.engine.publishing.send_test(&visit.access, &visit.id, test).await {
         Ok(event) => {
             let delivery = event.deliveries.first().map(|delivery| format!("/deliveries/{}", delivery.id));
             go_to(&visit.path(delivery.unwrap_or_else(|| format!("/events/{}", event.id))), Done::Tested)
@@ -46,11 +43,11 @@ pub async fn activate(visit: Visit<Manage>, _: Posted) -> Reply {
 
 async fn set_state(visit: Visit<Manage>, state: EndpointState, done: Done) -> Reply {
     let fields = EndpointFields { state: Some(state), ..Default::default() };
-    go_to(&endpoint_path(&visit.engine.update_endpoint(&visit.access, &visit.id, fields).await?), done)
+    go_to(&endpoint_path(&visit.engine.endpoints.update(&visit.access, &visit.id, fields).await?), done)
 }
 
 pub async fn resume(visit: Visit<Manage>, _: Posted) -> Reply {
-    go_to(&endpoint_path(&visit.engine.resume_endpoint(&visit.access, &visit.id).await?), Done::Retried)
+    go_to(&endpoint_path(&visit.engine.endpoints.resume(&visit.access, &visit.id).await?), Done::Retried)
 }
 
 async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
@@ -59,12 +56,16 @@ async fn page(visit: &Visit<impl Reads>, test: &Form) -> Reply {
     let recent = gather(engine, &filter, RECENT, |paging| async move {
         let (limit, cursor) = (paging.limit, paging.cursor);
         let query = DeliveryQuery { endpoint_id: Some(id.clone()), limit, cursor, ..Default::default() };
-        engine.list_deliveries(access, &query).await
+        engine.deliveries.list(access, &query).await
     });
     let (activity, recent, catalogue) =
-        try_join!(engine.endpoint_activity(access, id), recent, engine.catalogue(access))?;
+        try_join!(engine.activity.of_endpoint(access, id), recent, engine.catalogue.of_project(access))?;
     let rows = recent.data.iter().map(|delivery| {
-        [event_cell(visit, delivery), words::status(delivery.status), outcome(delivery, engine.wall_time())]
+        [
+            event_cell(visit, delivery),
+            words::status(delivery.status),
+            outcome(delivery, engine.process.wall_time()),
+        ]
     });
     let links = html! {
         a href=(filter.link(&visit.path("/dead-letters"))) { "Dead letters" }

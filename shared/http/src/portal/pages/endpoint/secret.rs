@@ -1,9 +1,9 @@
 //! Revealing and rotating an endpoint's secret. It is read, and so audited, only when someone asks to see it.
 
-use hookspan_core::access::Manage;
-use hookspan_core::secret::{Rotation, Secrets};
-use hookspan_core::time::Time;
-use hookspan_core::{Error, Scheme};
+use hookspan_api::{Rotation, Secrets};
+use hookspan_core::service::Manage;
+use hookspan_model::time::Time;
+use hookspan_model::{Error, Scheme};
 use maud::{Markup, html};
 
 use super::{SECRET, frame};
@@ -33,7 +33,7 @@ pub async fn rotate(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
         let overlap =
             form.get(OVERLAP).parse().map_err(|_| Error::invalid(OVERLAP, "choose one from the list"))?;
         let rotation = Rotation { overlap_seconds: Some(overlap), secret: form.given("secret") };
-        visit.engine.rotate_secret(&visit.access, &visit.id, rotation).await
+        visit.engine.secrets.rotate(&visit.access, &visit.id, rotation).await
     };
     match rotated.await {
         Ok(_) => go_to(&format!("{path}/secret?reveal=yes"), Done::Rotated),
@@ -44,7 +44,7 @@ pub async fn rotate(visit: Visit<Manage>, Posted(form): Posted) -> Reply {
 async fn page(visit: &Visit<Manage>, form: &Form) -> Reply {
     let endpoint = visit.endpoint().await?;
     let secrets = match visit.query.given("reveal") {
-        Some(_) => Some(visit.engine.get_secrets(&visit.access, &visit.id).await?),
+        Some(_) => Some(visit.engine.secrets.get(&visit.access, &visit.id).await?),
         None => None,
     };
     let base = endpoint_path(&endpoint);
@@ -70,7 +70,7 @@ async fn page(visit: &Visit<Manage>, form: &Form) -> Reply {
                         } ". " (about)
                     }
                     @match &secrets {
-                        Some(secrets) => (revealed(secrets, visit.engine.wall_time())),
+                        Some(secrets) => (revealed(secrets, visit.engine.process.wall_time())),
                         None => p.secret.dim role="img" aria-label="Hidden" { code { ("•".repeat(28)) } },
                     }
                 }

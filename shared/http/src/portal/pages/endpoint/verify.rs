@@ -1,7 +1,7 @@
 //! Code that verifies this endpoint's deliveries. The two `verify` files are links to the example receivers'.
 
-use hookspan_core::Scheme;
-use hookspan_core::access::Read;
+use hookspan_core::service::Read;
+use hookspan_model::Scheme;
 use maud::html;
 
 use super::{VERIFY, frame};
