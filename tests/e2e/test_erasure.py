@@ -1,5 +1,7 @@
 """What is erased, deleted or past its retention is gone."""
 
+import time
+
 import pytest
 
 from harness import Answer, eventually, refusal, unique
@@ -112,3 +114,20 @@ def test_retention_ends_every_copy_but_not_a_delivery_that_is_owed(launch, add_r
     assert project.publish("another", key="order-1")["id"] != done["id"]
     holiday.patch(state="active")
     assert paused.gets(owed).json["data"] == "still owed"
+
+
+@pytest.mark.serve_only
+@pytest.mark.waits
+def test_an_attempt_that_outlasts_its_project_is_not_reported_as_a_loss(launch, receiver):
+    deployment = launch(retention="10m")
+    project = deployment.add_project()
+    project.add_endpoint(receiver)
+    receiver.answers(Answer(500, delay=3))
+    project.publish()
+    eventually(lambda: receiver.arrivals, "the request")
+
+    project.delete()
+
+    eventually(lambda: "attempt failed" in deployment.logs(), "the attempt to end")
+    time.sleep(1)
+    assert "still owed" not in deployment.logs()

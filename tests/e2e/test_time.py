@@ -108,3 +108,70 @@ def test_a_dead_letter_is_kept_for_the_retention_from_when_it_died(launch, recei
     project.post(f"/deliveries/{dead['id']}/replay")
     receiver.gets(event)
     project.delivery_of(event, status="succeeded")
+
+
+@pytest.mark.serve_only
+@pytest.mark.parametrize("restarts", [False, True], ids=["running", "stopped"])
+@pytest.mark.parametrize("slow_by", [300, 3 * HOUR])
+def test_an_event_scheduled_while_the_clock_was_slow_is_sent_on_time(unstarted, receiver, restarts, slow_by):
+    project = start(unstarted, 0)
+    project.add_endpoint(receiver)
+    unstarted.set_clock(-slow_by)
+    event = project.publish(deliver_at=time_from_now(seconds=8))
+    receiver.stays_at(0, seconds=2)
+
+    unstarted.set_clock(0)
+    if restarts:
+        unstarted.restart()
+
+    receiver.gets(event)
+
+
+@pytest.mark.serve_only
+def test_a_link_and_a_rotation_window_outlast_a_clock_that_was_briefly_fast(unstarted, receiver):
+    project = start(unstarted, 0)
+    endpoint = project.add_endpoint(receiver)
+    endpoint.post("/secret/rotate", overlap_seconds=HOUR)
+    link = project.post("/portal-links", expires_in_seconds=HOUR)
+    holder = unstarted.api.with_key(link["url"].split("token=")[1])
+
+    unstarted.set_clock(48 * HOUR)
+    project.wait_for_deliveries(0)
+    time.sleep(2)
+    unstarted.set_clock(0)
+
+    eventually(lambda: holder.send("GET", "/v1/whoami").status_code == 200, "the link to work")
+    assert verifies(receiver.gets(project.publish()), endpoint.secret)
+
+
+@pytest.mark.serve_only
+def test_since_and_until_go_by_the_times_that_are_shown(unstarted, receiver):
+    project = start(unstarted, 0)
+    endpoint = project.add_endpoint(receiver)
+    since, first = time_from_now(seconds=-1), project.publish()
+    unstarted.set_clock(-HOUR)
+    between = project.publish()
+    unstarted.set_clock(0)
+    last = project.publish()
+    receiver.wait_for_events([first, between, last])
+
+    wanted = [last["id"], first["id"]]
+    assert [event["id"] for event in project.every("/events", since=since)] == wanted
+    assert [delivery["event_id"] for delivery in project.every("/deliveries", since=since)] == wanted
+    assert [event["id"] for event in project.every("/events", until=since)] == [between["id"]]
+    project.wait_for_deliveries(3, status="succeeded")
+    job = endpoint.post("/replay", include="all", since=since, dry_run=True)
+    assert project.wait_for(f"/jobs/{job['id']}", status="done")["matched"] == 2
+
+
+@pytest.mark.serve_only
+def test_the_chart_keeps_whole_hours_after_a_step_back(unstarted, receiver):
+    project = start(unstarted, 1500)
+    endpoint = project.add_endpoint(receiver)
+    unstarted.set_clock(0)
+    project.delivery_of(project.publish(), status="succeeded")
+
+    hours = endpoint.get("/activity")["hours"]
+
+    assert all(parse_time(hour["hour"]) % HOUR == 0 for hour in hours)
+    assert sum(hour["succeeded"] for hour in hours) == 1
