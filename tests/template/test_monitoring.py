@@ -8,12 +8,13 @@ import pytest
 from templates import MAIN, MONITORING, ROOT, of_type
 
 ALARMS = of_type(MONITORING, "AWS::CloudWatch::Alarm")
-SOURCES = [
-    "shared/core/src/metrics.rs",
-    "shared/aws/src/lambda/embedded_metrics.rs",
-    "functions/sweep/src/main.rs",
-]
+SOURCES = ["shared/aws/src/lambda/embedded_metrics.rs", "functions/sweep/src/main.rs"]
+# A counter's name is its variant's, in snake case.
+COUNTERS = re.findall(
+    r"^    (\w+),$", (ROOT / "shared/core/src/process/metrics.rs").read_text(), re.MULTILINE
+)
 EMITTED = {name for path in SOURCES for name in re.findall(r'"([a-z_]+)"', (ROOT / path).read_text())}
+EMITTED |= {re.sub(r"\B([A-Z])", r"_\1", counter).lower() for counter in COUNTERS}
 
 
 def metrics(alarm):
